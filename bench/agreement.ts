@@ -1,6 +1,6 @@
 import { fileURLToPath } from 'node:url';
-import { withProgress } from '../dist/cli/progress.js';
-import { formatPercent } from '../dist/cli/table.js';
+import { withProgress } from '../dist/cli/output/progress.js';
+import { formatPercent } from '../dist/cli/output/table.js';
 import { loadDocument } from '../dist/config/document.js';
 import { loadPolicy } from '../dist/config/policy-file.js';
 import { MODEL_BACKEND, SCENARIOS, type ScenarioName } from '../dist/sim/live/scenarios.js';

@@ -1,5 +1,5 @@
-import { withProgress } from '../dist/cli/progress.js';
-import { formatPercent } from '../dist/cli/table.js';
+import { withProgress } from '../dist/cli/output/progress.js';
+import { formatPercent } from '../dist/cli/output/table.js';
 import { parsePolicy } from '../dist/policy/parse.js';
 import { DAY, SECOND } from '../dist/policy/units.js';
 import type { Report } from '../dist/sim/results.js';

@@ -1,5 +1,5 @@
 import { writeFileSync } from 'node:fs';
-import { withProgress } from '../dist/cli/progress.js';
+import { withProgress } from '../dist/cli/output/progress.js';
 import {
   type Cell,
   type Column,
@@ -7,7 +7,7 @@ import {
   formatPercent,
   formatTable,
   type Paint,
-} from '../dist/cli/table.js';
+} from '../dist/cli/output/table.js';
 import { SCENARIOS, type ScenarioName } from '../dist/sim/live/scenarios.js';
 import { type Rig, type TrialReport, withRig } from '../dist/sim/live/trial.js';
 import { type Figures, figuresOf, formatJain } from './figures.js';

@@ -1,7 +1,7 @@
-import { sumOf } from '../dist/core/sum.js';
 import type { Usage } from '../dist/sim/live/load.js';
 import type { TrialReport } from '../dist/sim/live/trial.js';
 import { type Row, servedShare } from '../dist/sim/tally.js';
+import { sumOf } from '../dist/util/sum.js';
 import { idealShares, jain } from './ideal.js';
 import type { Tenant, Workload } from './workloads.js';
 

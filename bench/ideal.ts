@@ -1,5 +1,5 @@
-import { waterFill } from '../dist/core/shared/allotment.js';
-import { sumOf } from '../dist/core/sum.js';
+import { waterFill } from '../dist/cluster/allotment.js';
+import { sumOf } from '../dist/util/sum.js';
 
 /** Clients that are owed one weight together, and equal parts of what it brings. */
 export interface Claim {

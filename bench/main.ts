@@ -1,7 +1,7 @@
 // The benchmark imports dist/, so that it measures what users run. `npm run bench` builds it first.
 import { availableParallelism, cpus } from 'node:os';
 import { Command, Option } from 'commander';
-import { painter } from '../dist/cli/table.js';
+import { painter } from '../dist/cli/output/table.js';
 import { PolicyError } from '../dist/policy/problems.js';
 import { SCENARIOS } from '../dist/sim/live/scenarios.js';
 import { agreement } from './agreement.js';

@@ -1,4 +1,4 @@
-import type { Paint } from '../dist/cli/table.js';
+import type { Paint } from '../dist/cli/output/table.js';
 import type { ScenarioName } from '../dist/sim/live/scenarios.js';
 import type { FrontName } from './fronts.js';
 

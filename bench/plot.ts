@@ -1,4 +1,4 @@
-import { formatMs } from '../dist/cli/table.js';
+import { formatMs } from '../dist/cli/output/table.js';
 import { escapeHtml } from '../dist/http/html.js';
 import { printable } from '../dist/policy/problems.js';
 import type { ScenarioName } from '../dist/sim/live/scenarios.js';

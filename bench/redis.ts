@@ -1,10 +1,10 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Redis } from 'ioredis';
-import { redisStore } from '../dist/adapters/redis/index.js';
-import { withProgress } from '../dist/cli/progress.js';
-import { formatCount, formatTable } from '../dist/cli/table.js';
-import { writeReport } from '../dist/core/shared/report.js';
-import type { Store, StoreConnection } from '../dist/core/store.js';
+import { withProgress } from '../dist/cli/output/progress.js';
+import { formatCount, formatTable } from '../dist/cli/output/table.js';
+import { redisStore } from '../dist/cluster/redis/index.js';
+import { writeReport } from '../dist/cluster/report.js';
+import type { Store, StoreConnection } from '../dist/core/engine/store.js';
 import { createScheduler, type Policy } from '../dist/index.js';
 import type { Part } from './part.js';
 import { freePort, missingNote, startProgram } from './programs.js';

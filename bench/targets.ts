@@ -1,4 +1,4 @@
-import { formatPercent } from '../dist/cli/table.js';
+import { formatPercent } from '../dist/cli/output/table.js';
 import { PLAN_WEIGHTS, type ScenarioName } from '../dist/sim/live/scenarios.js';
 import type { Figures } from './figures.js';
 import type { Verdict } from './verdicts.js';

@@ -1,4 +1,4 @@
-import { type Cell, formatTable, type Paint } from '../dist/cli/table.js';
+import { type Cell, formatTable, type Paint } from '../dist/cli/output/table.js';
 import type { PartResult } from './part.js';
 
 export interface Verdict {

@@ -1,15 +1,15 @@
-export type { Permit, TaskContext } from './core/claims.js';
-export type { Clock } from './core/clock.js';
-export { ManualClock } from './core/manual-clock.js';
-export { type LimitStatus, type RefusalReason, RefusedError } from './core/refusal.js';
+export type { Permit, TaskContext } from './core/api/claims.js';
+export { ManualClock } from './core/api/manual-clock.js';
 export {
   createScheduler,
   type Scheduler,
   type SchedulerOptions,
   type SchedulerRequest,
-} from './core/scheduler.js';
-export type { ClassStats, Stats } from './core/stats.js';
-export type { Store } from './core/store.js';
-export type { Outcome, Settlement } from './core/ticket.js';
+} from './core/api/scheduler.js';
+export type { ClassStats, Stats } from './core/api/stats.js';
+export type { Outcome, Settlement } from './core/capacity/ticket.js';
+export type { Store } from './core/engine/store.js';
+export { type LimitStatus, type RefusalReason, RefusedError } from './limits/refusal.js';
 export { PolicyError } from './policy/problems.js';
 export type { PolicyInput as Policy } from './policy/schema.js';
+export type { Clock } from './util/clock.js';

@@ -1,5 +1,5 @@
-import { withProgress } from '../../dist/cli/progress.js';
-import { type Cell, formatCount, formatTable } from '../../dist/cli/table.js';
+import { withProgress } from '../../dist/cli/output/progress.js';
+import { type Cell, formatCount, formatTable } from '../../dist/cli/output/table.js';
 import type { Part } from '../part.js';
 import { missingNote } from '../programs.js';
 import { type Verdict, verdictTable } from '../verdicts.js';

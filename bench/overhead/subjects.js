@@ -3,7 +3,7 @@ import proxy from '@fastify/http-proxy';
 import rateLimit from '@fastify/rate-limit';
 import Fastify from 'fastify';
 import PQueue from 'p-queue';
-import fairlane from '../../dist/adapters/fastify.js';
+import fairlane from '../../dist/adapters/fastify/index.js';
 import { createScheduler } from '../../dist/index.js';
 
 const CONCURRENCY = 64;

@@ -1,4 +1,4 @@
-import fairlane from '../../dist/adapters/fastify.js';
+import fairlane from '../../dist/adapters/fastify/index.js';
 import { serveApp } from './app.js';
 
 await serveApp(async (app, work, { policy }) => {

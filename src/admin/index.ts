@@ -1,6 +1,6 @@
 import type { FastifyPluginAsync } from 'fastify';
-import { badArgument } from '../core/arguments.js';
-import { engineOf, type Scheduler } from '../core/scheduler.js';
+import { badArgument } from '../core/api/arguments.js';
+import { engineOf, type Scheduler } from '../core/api/scheduler.js';
 import { isToken } from '../policy/schema.js';
 import { adminRoutes } from './routes.js';
 

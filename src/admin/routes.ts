@@ -1,7 +1,7 @@
 import type { FastifyInstance, FastifyReply } from 'fastify';
 import { Registry } from 'prom-client';
-import { publish, type Reading, readingsOf } from '../adapters/metric-table.js';
-import type { Engine } from '../core/engine.js';
+import { publish, type Reading, readingsOf } from '../adapters/metrics/readings.js';
+import type { Engine } from '../core/engine/engine.js';
 import { type Answer, problem } from '../http/answers.js';
 import { show } from '../policy/problems.js';
 import { isWeight } from '../policy/values.js';

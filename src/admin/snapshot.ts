@@ -1,7 +1,7 @@
-import { BOUNDS_MS, type Decision } from '../core/counters.js';
-import type { Engine } from '../core/engine.js';
-import { type ClassStats, statsOf } from '../core/stats.js';
-import type { TrafficClass } from '../core/traffic-class.js';
+import { type ClassStats, statsOf } from '../core/api/stats.js';
+import { BOUNDS_MS, type Decision } from '../core/capacity/counters.js';
+import type { TrafficClass } from '../core/capacity/traffic-class.js';
+import type { Engine } from '../core/engine/engine.js';
 
 export interface ClassSnapshot extends ClassStats {
   /** The weight that a reload or a restart goes back to. */

@@ -1,7 +1,7 @@
-import type { Client } from '../core/client.js';
-import type { Engine, Observer, Sender } from '../core/engine.js';
-import { causeOf, type Refusal } from '../core/refusal.js';
-import type { Ticket } from '../core/ticket.js';
+import type { Client } from '../core/capacity/client.js';
+import type { Ticket } from '../core/capacity/ticket.js';
+import type { Engine, Observer, Sender } from '../core/engine/engine.js';
+import { causeOf, type Refusal } from '../limits/refusal.js';
 import { SECOND } from '../policy/units.js';
 
 /** When this many clients are watched, all go but the first `KEPT` of each ranking. */

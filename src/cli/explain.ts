@@ -1,6 +1,6 @@
 import { validateHeaderName } from 'node:http';
 import { Command } from 'commander';
-import { classSettingsOf } from '../core/settings.js';
+import { classSettingsOf } from '../core/capacity/settings.js';
 import { canonicalAddress } from '../http/address.js';
 import { type Headers, Incoming } from '../http/incoming.js';
 import { Rules } from '../http/rules.js';
@@ -8,7 +8,7 @@ import { joinLimits } from '../limits/limit.js';
 import { PolicyError, printable, show } from '../policy/problems.js';
 import type { Policy, Rule } from '../policy/schema.js';
 import { chosenPolicy, configOption } from './chosen-policy.js';
-import { type DescribedLimit, described } from './limit-words.js';
+import { type DescribedLimit, described } from './output/limit-words.js';
 
 interface Options {
   config?: string;

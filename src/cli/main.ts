@@ -2,14 +2,14 @@
 import { createRequire } from 'node:module';
 import { Command, CommanderError } from 'commander';
 import { PolicyError, printable } from '../policy/problems.js';
-import { checkCommand } from './check.js';
-import { demoCommand } from './demo.js';
+import { checkCommand } from './check/index.js';
+import { demoCommand } from './demo/index.js';
 import { explainCommand } from './explain.js';
 import { initCommand } from './init.js';
 import { replayCommand } from './replay.js';
 import { serveCommand } from './serve.js';
 import { simulateCommand } from './simulate.js';
-import { tuneCommand } from './tune.js';
+import { tuneCommand } from './tune/index.js';
 
 const FAILED = 1;
 const BAD_INPUT = 2;

@@ -7,10 +7,10 @@ import { nameOf } from '../sim/logs/lines.js';
 import { type ReplayReport, type ReplaySettings, replay } from '../sim/replay.js';
 import { chosenPolicy, configOption } from './chosen-policy.js';
 import { htmlOption, writeHtml } from './html-option.js';
-import { Progress } from './progress.js';
+import { Progress } from './output/progress.js';
+import { jsonOf, rowTable, summaryOf } from './output/report-tables.js';
+import { type Column, formatCount, formatPercent, formatTable, painter } from './output/table.js';
 import { addReplayOptions, backendNotices, type ReplayFlags, replaySettings } from './replay-options.js';
-import { jsonOf, rowTable, summaryOf } from './report-tables.js';
-import { type Column, formatCount, formatPercent, formatTable, painter } from './table.js';
 
 interface Options extends ReplayFlags {
   config?: string;

@@ -9,9 +9,9 @@ import { simulate } from '../sim/simulate.js';
 import { chosenPolicy, configOption } from './chosen-policy.js';
 import { htmlOption, writeHtml } from './html-option.js';
 import { seedOption } from './options.js';
-import { Progress } from './progress.js';
-import { formatBusy, jsonOf, rowTable, servedCell, summaryOf } from './report-tables.js';
-import { type Cell, type Column, formatMs, formatTable, type Paint, painter } from './table.js';
+import { Progress } from './output/progress.js';
+import { formatBusy, jsonOf, rowTable, servedCell, summaryOf } from './output/report-tables.js';
+import { type Cell, type Column, formatMs, formatTable, type Paint, painter } from './output/table.js';
 
 interface Options {
   config?: string;

@@ -1,11 +1,11 @@
-import { type ClassSettings, classSettingsOf } from '../core/settings.js';
-import { sumOf } from '../core/sum.js';
+import { type ClassSettings, classSettingsOf } from '../core/capacity/settings.js';
 import { limitsOfRules } from '../http/rule-limits.js';
 import { joinLimits } from '../limits/limit.js';
 import { type Problem, show } from '../policy/problems.js';
 import type { Policy, Rule } from '../policy/schema.js';
 import { formatDuration, formatRate, SECOND } from '../policy/units.js';
-import { ceilingOf, isBounded, perMs } from './shares.js';
+import { sumOf } from '../util/sum.js';
+import { ceilingOf, isBounded, perMs } from './check/shares.js';
 
 export interface Warning extends Problem {
   code: 'no-capacity' | 'unreached-class' | 'cost-never-fits' | 'starved-class' | 'short-max-wait';

@@ -1,4 +1,4 @@
-import { systemClock as clock } from '../core/clock.js';
+import { systemClock as clock } from '../util/clock.js';
 import { backoffMs } from './advice.js';
 import type { Host } from './host.js';
 import type { Message } from './message.js';

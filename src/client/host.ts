@@ -1,8 +1,8 @@
 import PQueue from 'p-queue';
-import { watchAbort } from '../core/abort-watch.js';
-import { Alarm } from '../core/alarm.js';
-import { systemClock as clock } from '../core/clock.js';
 import { DAY, MINUTE } from '../policy/units.js';
+import { watchAbort } from '../util/abort-watch.js';
+import { Alarm } from '../util/alarm.js';
+import { systemClock as clock } from '../util/clock.js';
 import { Advice } from './advice.js';
 import { Gap } from './gap.js';
 

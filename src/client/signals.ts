@@ -1,7 +1,7 @@
 import { setMaxListeners } from 'node:events';
-import { watchAbort } from '../core/abort-watch.js';
-import { systemClock } from '../core/clock.js';
 import { show } from '../policy/problems.js';
+import { watchAbort } from '../util/abort-watch.js';
+import { systemClock } from '../util/clock.js';
 
 const followers = new WeakMap<AbortSignal, AbortSignal>();
 /** Node holds a followed signal weakly, and a Request's signal stops working once the Request is collected. */

@@ -1,6 +1,6 @@
 import { hostname, networkInterfaces } from 'node:os';
 import Fastify, { type FastifyBaseLogger, type FastifyInstance, LogController } from 'fastify';
-import { type Reading, sample } from '../adapters/metric-table.js';
+import { type Reading, sample } from '../adapters/metrics/readings.js';
 import { adminRoutes } from '../admin/routes.js';
 import { canonicalAddress } from '../http/address.js';
 import { formatListen, isLoopback, type Listen } from '../policy/addresses.js';

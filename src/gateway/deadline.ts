@@ -1,5 +1,5 @@
-import { Alarm } from '../core/alarm.js';
-import { systemClock } from '../core/clock.js';
+import { Alarm } from '../util/alarm.js';
+import { systemClock } from '../util/clock.js';
 
 /** A time limit that progress pushes back. Moving it later costs no timer. */
 export class Deadline {

@@ -1,7 +1,7 @@
 import type { Server } from 'node:http';
 import { Server as NetServer } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { systemClock } from '../core/clock.js';
+import { systemClock } from '../util/clock.js';
 import type { ReverseProxy } from './proxy.js';
 
 const POLL_MS = 20;

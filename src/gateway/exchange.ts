@@ -1,13 +1,13 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
-import type { Decision } from '../core/counters.js';
-import { type Refusal, refusalOf } from '../core/refusal.js';
-import type { Outcome, Ticket } from '../core/ticket.js';
+import type { Decision } from '../core/capacity/counters.js';
+import type { Outcome, Ticket } from '../core/capacity/ticket.js';
 import { type Answer, problem } from '../http/answers.js';
 import { afterReads } from '../http/batch.js';
 import { onResponseOver } from '../http/departure.js';
 import type { Incoming } from '../http/incoming.js';
 import { splitTarget } from '../http/path.js';
 import type { Verdict } from '../http/rules.js';
+import { type Refusal, refusalOf } from '../limits/refusal.js';
 import { SECOND } from '../policy/units.js';
 import { Deadline } from './deadline.js';
 import { FAULTS, type Fault } from './faults.js';

@@ -1,6 +1,5 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
-import { systemClock } from '../core/clock.js';
-import { Engine } from '../core/engine.js';
+import { Engine } from '../core/engine/engine.js';
 import { canonicalAddress, networkOf } from '../http/address.js';
 import { type Answer, problem } from '../http/answers.js';
 import { FORWARDING_HEADERS } from '../http/forwarded.js';
@@ -8,13 +7,14 @@ import { Gate } from '../http/gate.js';
 import { Incoming } from '../http/incoming.js';
 import { splitTarget } from '../http/path.js';
 import type { Policy } from '../policy/schema.js';
+import { systemClock } from '../util/clock.js';
 import { type Arrival, Exchange } from './exchange.js';
 import type { UpstreamFault } from './faults.js';
 import { countHeader, hasOtherCoding } from './headers.js';
 import type { Log } from './log.js';
 import { respond } from './respond.js';
 import { Upload } from './upload.js';
-import { Upstream } from './upstream.js';
+import { Upstream } from './upstream/upstream.js';
 
 export type GatewayPolicy = Policy & { upstream: URL };
 

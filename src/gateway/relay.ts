@@ -3,14 +3,14 @@ import { afterReads } from '../http/batch.js';
 import type { Headers } from '../http/incoming.js';
 import { outcomeOf } from '../http/outcome.js';
 import { EVENT_STREAM } from '../http/streams.js';
-import { asteriskCall } from './asterisk-call.js';
-import { type Call, type Head, type Outgoing, type Receiver, UndiciCall } from './call.js';
 import type { Exchange } from './exchange.js';
 import { type Fault, faultOf } from './faults.js';
 import type { RawHeaders } from './headers.js';
-import { Meter } from './meter.js';
+import { Meter } from './metering/meter.js';
 import { openTunnel } from './tunnel.js';
 import type { UploadObserver } from './upload.js';
+import { asteriskCall } from './upstream/asterisk-call.js';
+import { type Call, type Head, type Outgoing, type Receiver, UndiciCall } from './upstream/call.js';
 
 /** Carries an admitted request to the upstream and its response back, each no faster than the other end reads. */
 export class Relay implements Receiver, UploadObserver {

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import Fastify, { LogController } from 'fastify';
-import { type Stats, statsOf } from '../core/stats.js';
-import type { Store } from '../core/store.js';
+import { type Stats, statsOf } from '../core/api/stats.js';
+import type { Store } from '../core/engine/store.js';
 import { formatListen } from '../policy/addresses.js';
 import { PolicyError } from '../policy/problems.js';
 import type { Policy } from '../policy/schema.js';
@@ -55,7 +55,7 @@ async function storeOf({
   shareCapacity = true,
   ...options
 }: NonNullable<Policy['store']>): Promise<Store> {
-  const { redisStore } = await import('../adapters/redis/index.js');
+  const { redisStore } = await import('../cluster/redis/index.js');
   return redisStore(redis, { ...options, shareCapacity });
 }
 

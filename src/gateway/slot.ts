@@ -1,7 +1,7 @@
-import { systemClock } from '../core/clock.js';
-import type { Engine } from '../core/engine.js';
-import type { Ticket } from '../core/ticket.js';
+import type { Ticket } from '../core/capacity/ticket.js';
+import type { Engine } from '../core/engine/engine.js';
 import { PATIENCE_MS } from '../http/streams.js';
+import { systemClock } from '../util/clock.js';
 
 export type Direction = 'upload' | 'download';
 

@@ -1,6 +1,6 @@
 import type { Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
-import type { Head } from './call.js';
+import type { Head } from './upstream/call.js';
 
 /** Completes a WebSocket's handshake, and then copies bytes both ways until either side closes. */
 export function openTunnel(client: Socket, upstream: Duplex, head: Head, onProgress: () => void): void {

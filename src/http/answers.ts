@@ -1,5 +1,5 @@
 import { STATUS_CODES } from 'node:http';
-import { describeRefusal, type Refusal, retryAfterSeconds } from '../core/refusal.js';
+import { describeRefusal, type Refusal, retryAfterSeconds } from '../limits/refusal.js';
 import { escapeHtml } from './html.js';
 
 /** A response that fairlane gives itself. */

@@ -1,7 +1,7 @@
-import type { Decision } from '../core/counters.js';
-import type { Engine } from '../core/engine.js';
-import type { Refusal } from '../core/refusal.js';
-import type { Ticket } from '../core/ticket.js';
+import type { Decision } from '../core/capacity/counters.js';
+import type { Ticket } from '../core/capacity/ticket.js';
+import type { Engine } from '../core/engine/engine.js';
+import type { Refusal } from '../limits/refusal.js';
 import type { Policy } from '../policy/schema.js';
 import { type Answer, refusalAnswer } from './answers.js';
 import { withCors } from './cors.js';

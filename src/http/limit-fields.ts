@@ -1,5 +1,5 @@
-import type { LimitStatus } from '../core/refusal.js';
 import type { Limit } from '../limits/limit.js';
+import type { LimitStatus } from '../limits/refusal.js';
 
 /** The largest integer of a structured field (RFC 9651). */
 const LARGEST = 999_999_999_999_999;

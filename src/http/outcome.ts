@@ -1,4 +1,4 @@
-import type { Outcome } from '../core/ticket.js';
+import type { Outcome } from '../core/capacity/ticket.js';
 
 /** What a response's status says about the backend's health. */
 export function outcomeOf(status: number): Outcome {

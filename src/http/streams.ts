@@ -1,4 +1,4 @@
-import { type Refusal, refusalOf } from '../core/refusal.js';
+import { type Refusal, refusalOf } from '../limits/refusal.js';
 import type { Policy } from '../policy/schema.js';
 import type { Verdict } from './rules.js';
 

@@ -1,4 +1,4 @@
-import { withoutCaps } from '../core/settings.js';
+import { withoutCaps } from '../core/capacity/settings.js';
 import type { Policy } from '../policy/schema.js';
 import { type Rate, SECOND } from '../policy/units.js';
 import type { Scenario } from './scenario.js';

@@ -1,5 +1,5 @@
-import { Alarm } from '../core/alarm.js';
-import type { Clock } from '../core/clock.js';
+import { Alarm } from '../util/alarm.js';
+import type { Clock } from '../util/clock.js';
 import { type BackendSize, Slots } from './slots.js';
 
 export interface BackendModel extends BackendSize {

@@ -1,6 +1,6 @@
-import { sumOf } from '../core/sum.js';
 import { escapeHtml } from '../http/html.js';
 import { SECOND } from '../policy/units.js';
+import { sumOf } from '../util/sum.js';
 import { formatCount, formatMs, formatPercent } from './figures.js';
 import { type Line, plot } from './plot.js';
 import type { Report, ReportRow } from './results.js';

@@ -1,6 +1,6 @@
-import { sumOf } from '../core/sum.js';
 import type { Policy } from '../policy/schema.js';
 import { SECOND } from '../policy/units.js';
+import { sumOf } from '../util/sum.js';
 import type { LogFormat } from './logs/entry.js';
 import { withKeysListed } from './logs/former-keys.js';
 import type { Skipped } from './logs/log-file.js';

@@ -1,4 +1,4 @@
-import { causeOf, type Refusal } from '../core/refusal.js';
+import { causeOf, type Refusal } from '../limits/refusal.js';
 import type { Policy } from '../policy/schema.js';
 import { type Fate, type Row, Tally } from './tally.js';
 import { type Series, Timeline } from './timeline.js';

@@ -1,7 +1,7 @@
-import { retryAfterSeconds } from '../core/refusal.js';
-import { sumOf } from '../core/sum.js';
 import { type Headers, Incoming } from '../http/incoming.js';
+import { retryAfterSeconds } from '../limits/refusal.js';
 import { SECOND } from '../policy/units.js';
+import { sumOf } from '../util/sum.js';
 import { exponential, logNormal, type Random, seededRandom } from './random.js';
 import type { Result } from './results.js';
 import type { ClientGroup } from './scenario.js';

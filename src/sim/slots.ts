@@ -1,5 +1,5 @@
-import { Heap, type Ranked } from '../core/heap.js';
-import { List } from '../core/list.js';
+import { Heap, type Ranked } from '../util/heap.js';
+import { List } from '../util/list.js';
 
 export interface BackendSize {
   /** Requests worked on at a time. */

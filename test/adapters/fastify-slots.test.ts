@@ -4,7 +4,7 @@ import http2 from 'node:http2';
 import { Readable } from 'node:stream';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, onTestFinished, test } from 'vitest';
-import fairlane from '../../src/adapters/fastify.js';
+import fairlane from '../../src/adapters/fastify/index.js';
 import { fastifyApp } from '../support/fronts.js';
 import { connect, eventually, readAll, send } from '../support/http.js';
 

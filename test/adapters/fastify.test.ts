@@ -1,7 +1,7 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import cors from '@fastify/cors';
 import { describe, expect, test } from 'vitest';
-import fairlane from '../../src/adapters/fastify.js';
+import fairlane from '../../src/adapters/fastify/index.js';
 import { fastifyApp } from '../support/fronts.js';
 
 const ok = async () => 'ok';

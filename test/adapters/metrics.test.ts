@@ -1,9 +1,9 @@
 import http from 'node:http';
 import { Counter, Registry, register } from 'prom-client';
 import { describe, expect, it, onTestFinished } from 'vitest';
-import fairlane from '../../src/adapters/fastify.js';
-import { metrics } from '../../src/adapters/metrics.js';
-import { middleware } from '../../src/adapters/middleware.js';
+import fairlane from '../../src/adapters/fastify/index.js';
+import { metrics } from '../../src/adapters/metrics/index.js';
+import { middleware } from '../../src/adapters/middleware/index.js';
 import { createScheduler, ManualClock } from '../../src/index.js';
 import { parsePolicy } from '../../src/policy/parse.js';
 import { fastifyApp } from '../support/fronts.js';

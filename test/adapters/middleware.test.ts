@@ -2,7 +2,7 @@ import http from 'node:http';
 import { setTimeout as sleep } from 'node:timers/promises';
 import express from 'express';
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { middleware } from '../../src/adapters/middleware.js';
+import { middleware } from '../../src/adapters/middleware/index.js';
 import { createScheduler } from '../../src/index.js';
 import { connect, eventually, listen, send } from '../support/http.js';
 

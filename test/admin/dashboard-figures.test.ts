@@ -6,8 +6,8 @@ import { History } from '../../src/admin/page/history.js';
 import { cause, harm } from '../../src/admin/page/verdicts.js';
 import { snapshotOf } from '../../src/admin/snapshot.js';
 import { Watchlist } from '../../src/admin/watchlist.js';
-import { ManualClock } from '../../src/core/manual-clock.js';
-import { createScheduler, engineOf } from '../../src/core/scheduler.js';
+import { ManualClock } from '../../src/core/api/manual-clock.js';
+import { createScheduler, engineOf } from '../../src/core/api/scheduler.js';
 
 /** What the page makes of ten seconds of steady traffic through four slots, in virtual time. */
 function watch(policy, senders) {

@@ -1,6 +1,6 @@
 import cors from '@fastify/cors';
 import { describe, expect, it } from 'vitest';
-import fairlane from '../../src/adapters/fastify.js';
+import fairlane from '../../src/adapters/fastify/index.js';
 import admin from '../../src/admin/index.js';
 import { createScheduler } from '../../src/index.js';
 import { fastifyApp } from '../support/fronts.js';

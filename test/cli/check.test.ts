@@ -1,9 +1,9 @@
 import { dirname } from 'node:path';
 import { describe, expect, it } from 'vitest';
 import { parse } from 'yaml';
-import { sharesOf } from '../../src/cli/shares.js';
+import { sharesOf } from '../../src/cli/check/shares.js';
 import { warningsOf } from '../../src/cli/warnings.js';
-import { classSettingsOf } from '../../src/core/settings.js';
+import { classSettingsOf } from '../../src/core/capacity/settings.js';
 import { parsePolicy } from '../../src/policy/parse.js';
 import { fairlane, fileWith } from '../support/cli.js';
 

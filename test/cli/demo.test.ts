@@ -3,8 +3,8 @@ import { once } from 'node:events';
 import { fileURLToPath } from 'node:url';
 import { promisify, stripVTControlCharacters } from 'node:util';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
-import { Progress } from '../../src/cli/progress.js';
-import { formatPercent, formatTable } from '../../src/cli/table.js';
+import { Progress } from '../../src/cli/output/progress.js';
+import { formatPercent, formatTable } from '../../src/cli/output/table.js';
 
 const CLI = fileURLToPath(new URL('../../dist/cli/main.js', import.meta.url));
 const demo = (...args) => promisify(execFile)(process.execPath, [CLI, 'demo', ...args]);

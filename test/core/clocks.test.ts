@@ -1,8 +1,8 @@
 import { execFile } from 'node:child_process';
 import { promisify } from 'node:util';
 import { afterEach, beforeEach, describe, expect, it, vi } from 'vitest';
-import { systemClock } from '../../src/core/clock.js';
 import { createScheduler, ManualClock } from '../../src/index.js';
+import { systemClock } from '../../src/util/clock.js';
 
 const DAY = 86_400_000;
 

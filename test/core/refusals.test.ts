@@ -1,6 +1,6 @@
 import { describe, expect, it } from 'vitest';
-import { retryAfterSeconds } from '../../src/core/refusal.js';
 import { RefusedError } from '../../src/index.js';
+import { retryAfterSeconds } from '../../src/limits/refusal.js';
 import { names, reasons, setup } from './harness.js';
 
 const oneSlot = { capacity: { concurrency: 1 } };

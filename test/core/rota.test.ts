@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { expect, it } from 'vitest';
-import { Heap } from '../../src/core/heap.js';
-import { Rota } from '../../src/core/rota.js';
+import { Rota } from '../../src/core/tree/rota.js';
+import { Heap } from '../../src/util/heap.js';
 import { holds, int, listOf, record } from '../properties/driver.js';
 
 const itemsOf = (count) =>

@@ -1,7 +1,7 @@
 import zlib from 'node:zlib';
 import fc from 'fast-check';
 import { describe, expect, it, vi } from 'vitest';
-import { costReader } from '../../src/gateway/cost-field.js';
+import { costReader } from '../../src/gateway/metering/cost-field.js';
 
 const FIELD = 'usage.total_tokens';
 const [JSON_TYPE, LINES, EVENTS] = ['application/json', 'application/x-ndjson', 'text/event-stream'];

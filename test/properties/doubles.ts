@@ -1,4 +1,4 @@
-import { RoundRobin } from '../../src/core/round-robin.js';
+import { RoundRobin } from '../../src/core/tree/round-robin.js';
 
 // Unfair dispatchers, to show that the properties can fail. Each replaces the round robins of a new engine.
 

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
-import { Engine } from '../../src/core/engine.js';
-import { ManualClock } from '../../src/core/manual-clock.js';
+import { ManualClock } from '../../src/core/api/manual-clock.js';
+import { Engine } from '../../src/core/engine/engine.js';
 import { parsePolicy } from '../../src/policy/parse.js';
 
 /** Set SEED to try other cases, and EFFORT to try that many times more of them. */

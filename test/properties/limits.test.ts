@@ -1,8 +1,8 @@
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
-import { fractionOf } from '../../src/core/hash.js';
 import { resolveLimits } from '../../src/limits/limit.js';
 import { EXACT_ENTRIES, SLICES, SlidingLog } from '../../src/limits/sliding-log.js';
+import { fractionOf } from '../../src/util/hash.js';
 import { inMemory, onRedis } from '../redis/limits-harness.js';
 import { atMost, holds, int, listOf, record } from './driver.js';
 import { MODELS } from './limit-models.js';

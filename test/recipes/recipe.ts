@@ -1,8 +1,8 @@
 import { join } from 'node:path';
 import { onTestFinished } from 'vitest';
 import { loadPolicy } from '../../src/config/policy-file.js';
-import { Engine } from '../../src/core/engine.js';
-import { ManualClock } from '../../src/core/manual-clock.js';
+import { ManualClock } from '../../src/core/api/manual-clock.js';
+import { Engine } from '../../src/core/engine/engine.js';
 import { startGateway } from '../../src/gateway/server.js';
 import { Incoming } from '../../src/http/incoming.js';
 import { Rules } from '../../src/http/rules.js';

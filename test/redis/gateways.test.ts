@@ -1,8 +1,8 @@
 import http from 'node:http';
 import { Pool } from 'undici';
 import { describe, expect, it, onTestFinished } from 'vitest';
-import { middleware } from '../../src/adapters/middleware.js';
-import { redisStore } from '../../src/adapters/redis/index.js';
+import { middleware } from '../../src/adapters/middleware/index.js';
+import { redisStore } from '../../src/cluster/redis/index.js';
 import { ALGORITHMS } from '../core/limits-harness.js';
 import { fileWith, serve } from '../support/cli.js';
 import { FRONTS } from '../support/fronts.js';

@@ -2,7 +2,7 @@ import { execFile } from 'node:child_process';
 import { promisify } from 'node:util';
 import { Redis } from 'ioredis';
 import { describe, expect, it, onTestFinished } from 'vitest';
-import { redisStore } from '../../src/adapters/redis/index.js';
+import { redisStore } from '../../src/cluster/redis/index.js';
 import { createScheduler } from '../../src/index.js';
 import { parseRedisAddress } from '../../src/policy/redis-address.js';
 import { ALGORITHMS } from '../core/limits-harness.js';

@@ -2,8 +2,8 @@ import http from 'node:http';
 import express from 'express';
 import Fastify from 'fastify';
 import { onTestFinished } from 'vitest';
-import fairlane from '../../src/adapters/fastify.js';
-import { middleware } from '../../src/adapters/middleware.js';
+import fairlane from '../../src/adapters/fastify/index.js';
+import { middleware } from '../../src/adapters/middleware/index.js';
 import { parsePolicy } from '../../src/policy/parse.js';
 import { gatewayFor, listen } from './http.js';
 

@@ -1,6 +1,6 @@
 import { spawnSync } from 'node:child_process';
 import { Registry } from 'prom-client';
-import { metrics } from '../../src/adapters/metrics.js';
+import { metrics } from '../../src/adapters/metrics/index.js';
 import { ROOT } from './cli.js';
 import { program } from './programs.js';
 

@@ -1,8 +1,8 @@
 import { once } from 'node:events';
 import { createServer, type ServerResponse } from 'node:http';
 import type { AddressInfo } from 'node:net';
-import { systemClock } from '../../core/clock.js';
 import { HOUR } from '../../policy/units.js';
+import { systemClock } from '../../util/clock.js';
 import { type BackendSize, Slots } from '../slots.js';
 import { PreciseTimer } from './precise-timer.js';
 

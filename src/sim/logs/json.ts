@@ -1,5 +1,5 @@
-import { REFUSAL_REASONS } from '../../core/refusal.js';
 import { canonicalAddress } from '../../http/address.js';
+import { REFUSAL_REASONS } from '../../limits/refusal.js';
 import { isCost } from '../../policy/rules-schema.js';
 import { SECOND } from '../../policy/units.js';
 import { type Entry, isSkip, type LogFormat, type Skip, unreadable } from './entry.js';

@@ -1,7 +1,7 @@
 import { statSync } from 'node:fs';
 import { resolve } from 'node:path';
-import { sumOf } from '../../core/sum.js';
 import { fileError } from '../../policy/read-text.js';
+import { sumOf } from '../../util/sum.js';
 import type { Random } from '../random.js';
 import type { Entry, LogFormat } from './entry.js';
 import { nameOf } from './lines.js';

@@ -1,4 +1,4 @@
-import { causeOf } from '../../core/refusal.js';
+import { causeOf } from '../../limits/refusal.js';
 import type { Result } from '../results.js';
 import type { Fate } from '../tally.js';
 

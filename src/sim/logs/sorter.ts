@@ -1,6 +1,6 @@
 import { deflateRawSync, inflateRawSync } from 'node:zlib';
-import { Heap, type Ranked } from '../../core/heap.js';
 import { SECOND } from '../../policy/units.js';
+import { Heap, type Ranked } from '../../util/heap.js';
 import type { Random } from '../random.js';
 import type { Entry } from './entry.js';
 

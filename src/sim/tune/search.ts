@@ -1,4 +1,4 @@
-import { sum, sumOf } from '../../core/sum.js';
+import { sum, sumOf } from '../../util/sum.js';
 import { type Goal, pullOf } from './goals.js';
 import type { Shifts, Space } from './space.js';
 import type { Judge, Trial, Weights } from './trials.js';

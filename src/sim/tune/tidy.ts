@@ -1,4 +1,4 @@
-import { sumOf } from '../../core/sum.js';
+import { sumOf } from '../../util/sum.js';
 import type { Goal } from './goals.js';
 import { type Space, significant } from './space.js';
 import type { Weights } from './trials.js';

@@ -1,5 +1,5 @@
-import { sumOf } from '../../core/sum.js';
 import type { Policy } from '../../policy/schema.js';
+import { sumOf } from '../../util/sum.js';
 import type { BackendModel } from '../model-backend.js';
 import type { Report } from '../results.js';
 import { type Goal, isMet, shortfallOf } from './goals.js';

@@ -1,0 +1,155 @@
+import type {
+  FastifyInstance,
+  FastifyPluginAsync,
+  FastifyReply,
+  FastifyRequest,
+  RegisterOptions,
+} from 'fastify';
+import fastifyPlugin from 'fastify-plugin';
+import { badArgument } from '../../core/api/arguments.js';
+import type { TaskContext } from '../../core/api/claims.js';
+import { Report } from '../../core/api/report.js';
+import type { Scheduler } from '../../core/api/scheduler.js';
+import { Application, type ApplicationPolicy } from '../../http/application/application.js';
+import {
+  checkIdentify,
+  type Identified,
+  type Identify,
+  whenIdentified,
+} from '../../http/application/identified.js';
+import { Incoming } from '../../http/incoming.js';
+import { joinLimits } from '../../limits/limit.js';
+import type { RoutePolicy } from '../../policy/rules-schema.js';
+import { type AnyRegistry, publish, readingsOf } from '../metrics/readings.js';
+import { type Decorated, FastifyPassage, PASSAGE, REPORT, watched } from './passage.js';
+import { configOf, type Route, type RouteTerms, routeOf, termsOf } from './route.js';
+
+export type { Identified, RoutePolicy };
+
+declare module 'fastify' {
+  interface FastifyInstance {
+    fairlane: Scheduler;
+  }
+  interface FastifyRequest {
+    readonly fairlane: Pick<TaskContext, 'report'>;
+  }
+  interface FastifyContextConfig {
+    /** This route's class, cost and limits, or false to leave it unscheduled. */
+    fairlane?: RoutePolicy | false | undefined;
+  }
+}
+
+export type FairlaneOptions = ApplicationPolicy & {
+  /** Says who a request is from. It wins over the rules, which see the client that it names. */
+  identify?: Identify<FastifyRequest> | undefined;
+  /** The phase at whose end a request is scheduled; `onRequest` if not given. */
+  hook?: 'onRequest' | 'preHandler' | undefined;
+  /** A prom-client registry to add the metrics to. */
+  registry?: AnyRegistry | undefined;
+};
+
+const TERMS = Symbol('fairlane.terms');
+const CLOSE_IDLE_MS = 50;
+
+type Config = Route['config'] & { [TERMS]?: RouteTerms | false; method?: string | string[]; url?: string };
+type Done = (error?: Error) => void;
+
+/** Lets what was accepted finish. Fastify gives a preClose hook only so long, so it is onClose that waits. */
+function drainOnClose(app: FastifyInstance, application: Application): void {
+  let drained: Promise<void> | undefined;
+  let timer: NodeJS.Timeout | undefined;
+  const drain = (): Promise<void> =>
+    (drained ??= application.engine.close(application.policy.timeouts.drain));
+  app.addHook('preClose', (done) => {
+    drain();
+    // Node closes only the connections that are idle at the start, and would wait out the others' keep-alive.
+    timer = setInterval(() => app.server.closeIdleConnections?.(), CLOSE_IDLE_MS).unref();
+    done();
+  });
+  app.addHook('onClose', () => {
+    clearInterval(timer);
+    return drain();
+  });
+}
+
+async function fairlane(app: FastifyInstance, options: FairlaneOptions & RegisterOptions): Promise<void> {
+  const {
+    identify,
+    hook = 'onRequest',
+    registry,
+    prefix: _,
+    logLevel: __,
+    logSerializers: ___,
+    ...policy
+  } = options;
+  checkIdentify(identify);
+  if (hook !== 'onRequest' && hook !== 'preHandler')
+    throw badArgument('hook', 'onRequest or preHandler', hook, 'string');
+  if (app.hasDecorator('fairlane')) {
+    throw new Error(
+      'fairlane is already registered here or in a parent; give routes a config.fairlane instead',
+    );
+  }
+  const application = new Application(policy, app.log);
+  if (registry !== undefined) publish(readingsOf(application.engine), registry);
+  app.decorate('fairlane', application.scheduler);
+  app.decorateRequest(PASSAGE, null);
+  app.decorateRequest(REPORT, null);
+  app.decorateRequest('fairlane', {
+    getter(this: Decorated) {
+      this[REPORT] ??= new Report();
+      return this[REPORT];
+    },
+  });
+
+  function schedule(terms: RouteTerms, request: Decorated, reply: FastifyReply, done: Done): void {
+    const onIdentified = (identified: Identified): void => {
+      const incoming = new Incoming(
+        request.method,
+        request.url,
+        request.headers,
+        application.peerOf(request),
+      );
+      const verdict = application.judge(incoming, identified);
+      verdict.class = terms.class ?? verdict.class;
+      verdict.cost = terms.cost ?? verdict.cost;
+      if (terms.limits)
+        verdict.limits = verdict.limits ? joinLimits(terms.limits, verdict.limits) : terms.limits;
+      request[PASSAGE] = new FastifyPassage(application, reply, incoming, verdict, done);
+      request[PASSAGE].start();
+    };
+    // A handler that calls `callNotFound` goes through the preHandler hooks again.
+    if (request[PASSAGE]) done();
+    else whenIdentified(identify, request, onIdentified, done);
+  }
+
+  function equip(route: Route, method: Config['method'], url: Config['url']): RouteTerms | false {
+    const terms = termsOf(route, method, url);
+    route.config = { ...route.config, [TERMS]: terms } as Config;
+    if (terms === false) return terms;
+    route.handler = watched(route.handler);
+    if (hook === 'preHandler') {
+      route.preHandler = [route.preHandler ?? []]
+        .flat()
+        .concat((request, reply, done) => schedule(terms, request, reply, done));
+    }
+    return terms;
+  }
+
+  app.addHook('onRoute', (route) => void equip(route as Route, route.method, route.url));
+  // The first phase after onRequest: so every hook of that one has run, whenever and wherever it was added.
+  app.addHook('preParsing', (request, reply, _payload, done) => {
+    const config = configOf(request) as Config;
+    const terms = config[TERMS] ?? equip(routeOf(request), config.method, config.url);
+    if (terms === false || hook === 'preHandler') done();
+    else schedule(terms, request, reply, done);
+  });
+  drainOnClose(app, application);
+}
+
+const plugin: FastifyPluginAsync<FairlaneOptions> = fastifyPlugin(fairlane, {
+  name: 'fairlane',
+  fastify: '5.x',
+});
+
+export default plugin;

@@ -1,0 +1,149 @@
+import type { Metric, Registry } from 'prom-client';
+import { badArgument } from '../../core/api/arguments.js';
+import { BOUNDS_MS, type Durations } from '../../core/capacity/counters.js';
+import type { TrafficClass } from '../../core/capacity/traffic-class.js';
+import type { Engine } from '../../core/engine/engine.js';
+import { SECOND } from '../../policy/units.js';
+
+interface Sample {
+  value: number;
+  labels: Record<string, string | number>;
+  /** Such as `_bucket`. */
+  suffix?: string;
+}
+
+/** A metric whose samples are read from plain numbers when it is scraped. */
+export interface Reading {
+  name: string;
+  type: 'counter' | 'gauge' | 'histogram';
+  help: string;
+  read(): Sample[];
+}
+
+export type AnyRegistry = Pick<Registry, 'registerMetric'>;
+
+export const sample = (value: number, labels: Sample['labels'] = {}): Sample => ({ value, labels });
+
+function histogram({ counts, totalMs }: Durations): Sample[] {
+  let below = 0;
+  const buckets = counts.map((count, index) => {
+    const bound = BOUNDS_MS[index];
+    below += count;
+    return { ...sample(below, { le: bound === undefined ? '+Inf' : bound / SECOND }), suffix: '_bucket' };
+  });
+  return [
+    ...buckets,
+    { ...sample(totalMs / SECOND), suffix: '_sum' },
+    { ...sample(below), suffix: '_count' },
+  ];
+}
+
+/** No label holds a client, so the number of series depends on the classes alone. */
+export function readingsOf(engine: Engine): Reading[] {
+  const { classes, capacity, clients, clock, sharing } = engine;
+  const metric = (name: string, type: Reading['type'], help: string, read: () => Sample[]): Reading => ({
+    name,
+    type,
+    help,
+    read,
+  });
+  // A removed class stays, or sums over its counters would fall.
+  const perClass = (read: (cls: TrafficClass) => Sample[] | number | undefined) => (): Sample[] =>
+    classes.all.flatMap((cls) => {
+      const samples = read(cls) ?? [];
+      const all = typeof samples === 'number' ? [sample(samples)] : samples;
+      return all.map((one) => ({ ...one, labels: { class: cls.name, ...one.labels } }));
+    });
+  const decisions = ({ counters }: TrafficClass): Sample[] =>
+    Object.entries(counters.decisions).map(([outcome, count]) => sample(count, { outcome }));
+  const weight = ({ name, settings }: TrafficClass): number | undefined =>
+    classes.current.has(name) ? settings.weight : undefined;
+
+  return [
+    metric('requests_total', 'counter', 'Requests, by how their wait ended.', perClass(decisions)),
+    metric(
+      'queued',
+      'gauge',
+      'Requests that are waiting.',
+      perClass((cls) => cls.waiting.size),
+    ),
+    metric(
+      'running',
+      'gauge',
+      'Requests that hold a slot.',
+      perClass((cls) => cls.running),
+    ),
+    metric(
+      'queue_wait_seconds',
+      'histogram',
+      'How long served requests waited.',
+      perClass((cls) => histogram(cls.counters.waits)),
+    ),
+    metric(
+      'service_seconds',
+      'histogram',
+      'How long requests held a slot.',
+      perClass((cls) => histogram(cls.counters.services)),
+    ),
+    metric(
+      'cost_served_total',
+      'counter',
+      'The settled cost of requests that have ended.',
+      perClass((cls) => cls.counters.cost),
+    ),
+    metric(
+      'dry_run_refusals_total',
+      'counter',
+      'Requests let in only by a dry run.',
+      perClass((cls) => cls.counters.wouldRefuse),
+    ),
+    metric('weight', 'gauge', 'The weight in force.', perClass(weight)),
+    metric(
+      'class_tokens',
+      'gauge',
+      "What is left in a class's capacity bucket.",
+      perClass((cls) => cls.bucket?.remaining(clock.now())),
+    ),
+    metric('tokens', 'gauge', 'What is left in the global bucket.', () =>
+      capacity.bucket ? [sample(capacity.bucket.remaining(clock.now()))] : [],
+    ),
+    metric('concurrency', 'gauge', 'The cap on requests that hold a slot.', () => [sample(capacity.cap)]),
+    metric('clients', 'gauge', 'Clients that are remembered.', () => [sample(clients.size)]),
+    ...(sharing === undefined
+      ? []
+      : [
+          metric('store_up', 'gauge', 'Whether the store answers.', () => [sample(Number(sharing.up))]),
+          metric('store_gateways', 'gauge', 'Gateways last known to share the store.', () => [
+            sample(sharing.gateways),
+          ]),
+        ]),
+  ];
+}
+
+/** How a cluster's workers' values are joined, where that is not by adding them. */
+const AGGREGATORS: Record<string, string> = { weight: 'first', store_up: 'min', store_gateways: 'max' };
+
+/** prom-client's own classes validate labels on every update, and its histogram cannot be set in bulk. */
+export function publish(readings: readonly Reading[], registry: AnyRegistry): void {
+  if (typeof registry?.registerMetric !== 'function')
+    throw badArgument('registry', 'a prom-client Registry', registry);
+  for (const { name, type, help, read } of readings) {
+    const metric = {
+      name: `fairlane_${name}`,
+      type,
+      help,
+      aggregator: AGGREGATORS[name] ?? 'sum',
+      reset: (): void => {},
+      // An OpenMetrics registry renames a counter in place.
+      get: async (): Promise<object> => {
+        const values = read().map(({ value, labels, suffix }) => ({
+          value,
+          labels,
+          metricName: suffix && metric.name + suffix,
+        }));
+        return { name: metric.name, type, help, aggregator: metric.aggregator, values };
+      },
+    };
+    registry.registerMetric(metric as unknown as Metric);
+  }
+}

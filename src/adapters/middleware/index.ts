@@ -1,0 +1,122 @@
+/// <reference types="node" preserve="true" />
+import type { IncomingMessage, ServerResponse } from 'node:http';
+import type { TaskContext } from '../../core/api/claims.js';
+import { Report } from '../../core/api/report.js';
+import type { Scheduler } from '../../core/api/scheduler.js';
+import type { Settlement } from '../../core/capacity/ticket.js';
+import { type Answer, problem } from '../../http/answers.js';
+import { Application, type ApplicationPolicy } from '../../http/application/application.js';
+import {
+  checkIdentify,
+  type Identified,
+  type Identify,
+  isThenable,
+  whenIdentified,
+} from '../../http/application/identified.js';
+import { Passage } from '../../http/application/passage.js';
+import { Incoming } from '../../http/incoming.js';
+import type { Verdict } from '../../http/rules.js';
+import type { Logger } from '../../http/sparing-log.js';
+import { printable } from '../../policy/problems.js';
+
+export type { Identified };
+
+declare module 'http' {
+  interface IncomingMessage {
+    /** Set by fairlane's middleware. */
+    fairlane: Pick<TaskContext, 'report'>;
+  }
+}
+
+export type MiddlewareOptions<Request extends IncomingMessage = IncomingMessage> = ApplicationPolicy & {
+  /** Says who a request is from. It wins over the rules, which see the client that it names. */
+  identify?: Identify<Request> | undefined;
+};
+
+type Next = (error?: unknown) => unknown;
+
+export interface Middleware<Request extends IncomingMessage = IncomingMessage> {
+  /** Calls `next` in the request's turn, or answers it. If `next` returns a promise, the slot lasts as long. */
+  (request: Request, response: ServerResponse, next: Next): void;
+  readonly scheduler: Scheduler;
+}
+
+function warn(fields: object, message: string): void {
+  const details = Object.keys(fields).length > 0 ? ` ${JSON.stringify(fields)}` : '';
+  process.emitWarning(printable(message + details), 'FairlaneWarning');
+}
+
+const WARNINGS: Logger = { info: () => {}, warn, error: warn };
+
+function send(response: ServerResponse, { status, headers, body }: Answer): void {
+  response.writeHead(status, { ...headers, 'content-length': Buffer.byteLength(body) }).end(body);
+}
+
+class MiddlewarePassage extends Passage {
+  constructor(
+    application: Application,
+    request: IncomingMessage,
+    response: ServerResponse,
+    incoming: Incoming,
+    verdict: Verdict,
+    private readonly report: Report,
+    private readonly next: Next,
+  ) {
+    super(application, request, response, incoming, verdict);
+  }
+
+  protected proceed(fields: Record<string, string> | undefined): void {
+    const { response, next } = this;
+    if (!response.headersSent) for (const name in fields) response.appendHeader(name, fields[name] as string);
+    const result = next();
+    if (!isThenable(result)) return;
+    this.awaitHandler(true);
+    // A rejection is passed on, so that it is still reported as unhandled.
+    Promise.resolve(result).finally(() => this.handlerEnded());
+  }
+
+  protected answer(answer: Answer): void {
+    send(this.response, answer);
+  }
+
+  protected reported(): Settlement | undefined {
+    return this.report.settlement;
+  }
+}
+
+/** Makes a `(request, response, next)` for node:http, Express and their like. Throws a PolicyError for a bad policy. */
+export function middleware<Request extends IncomingMessage = IncomingMessage>(
+  options: MiddlewareOptions<Request> = {},
+): Middleware<Request> {
+  const { identify, ...policy } = options;
+  checkIdentify(identify);
+  const application = new Application(policy, WARNINGS);
+
+  const handle = (
+    request: Request & { originalUrl?: string },
+    response: ServerResponse,
+    next: Next,
+  ): void => {
+    // Behind a second middleware, one report settles with both.
+    const report = request.fairlane instanceof Report ? request.fairlane : new Report();
+    request.fairlane = report;
+    const schedule = (identified: Identified): void => {
+      const target = request.originalUrl ?? request.url ?? '/';
+      const incoming = new Incoming(
+        request.method ?? '',
+        target,
+        request.headers,
+        application.peerOf(request),
+      );
+      const verdict = application.judge(incoming, identified);
+      new MiddlewarePassage(application, request, response, incoming, verdict, report, next).start();
+    };
+    whenIdentified(identify, request, schedule, (error) => {
+      // A `next` that takes no error would run the handler as if all were well.
+      if (next.length > 0) return void next(error);
+      application.log.sparingly('error', 'identify', { cause: `${error}` }, 'identify failed');
+      send(response, problem(500, 'The request could not be identified.'));
+    });
+  };
+  return Object.assign(handle, { scheduler: application.scheduler });
+}

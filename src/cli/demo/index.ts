@@ -1,0 +1,145 @@
+import { Command } from 'commander';
+import { parse } from 'yaml';
+import { SECOND } from '../../policy/units.js';
+import type { Group } from '../../sim/live/arrivals.js';
+import type { Front } from '../../sim/live/front.js';
+import { MODEL_BACKEND, WORK_MS } from '../../sim/live/scenarios.js';
+import type { Trial, TrialReport } from '../../sim/live/trial.js';
+import { type Row, servedShare } from '../../sim/tally.js';
+import { sumOf } from '../../util/sum.js';
+import { withProgress } from '../output/progress.js';
+import {
+  type Cell,
+  type Column,
+  formatCount,
+  formatMs,
+  formatPercent,
+  formatTable,
+  type Paint,
+  painter,
+} from '../output/table.js';
+import { play } from './stay.js';
+
+/** Kept as text, so that what is shown is what ran. */
+const POLICY = `\
+capacity: { concurrency: ${MODEL_BACKEND.slots} }     # what the backend can take
+queue: { depth: 20, maxWait: 500ms }
+client: { key: [header:x-key] }  # who is who
+classes: { paid: { weight: 4 } } # the others share a weight of 1
+rules: [{ match: { header: { x-plan: paid } }, class: paid }]`;
+
+const TENANTS: Group[] = [
+  { name: 'paid', rate: 100, workMs: WORK_MS, headers: { 'x-plan': 'paid' } },
+  { name: 'free', rate: 50, workMs: WORK_MS },
+  { name: 'noisy', rate: 800, workMs: WORK_MS },
+];
+
+/** Two runs, each with its timeout to the full, still end within 20 s. */
+const TRIAL: Trial = {
+  backend: MODEL_BACKEND,
+  groups: TENANTS,
+  warmUpMs: 1500,
+  measureMs: 3500,
+  timeoutMs: 2000,
+};
+
+/** Below this, the figures say more about the machine than about the scheduler. */
+const USUAL_BUSY = 0.8;
+
+const SIDES = ['without', 'with'] as const;
+type Runs = Record<(typeof SIDES)[number], TrialReport>;
+
+export function demoCommand(): Command {
+  return new Command('demo')
+    .description('flood a model backend over real HTTP, without and with fairlane, and show who got what')
+    .option('--json', 'print the result as JSON')
+    .option('--stay', 'run a playground until Ctrl-C: the dashboard, with noisy tenants to start and stop')
+    .action(({ json, stay }: { json?: true; stay?: true }) => (stay ? play : demo)(json === true));
+}
+
+async function demo(json: boolean): Promise<void> {
+  const paint = painter(process.stdout);
+  if (!json) console.log(introduction(paint));
+
+  // Loaded here, so that the other commands do not pay for an HTTP client at start-up.
+  const { runTrial } = await import('../../sim/live/trial.js');
+  const { gatewayFront, noFront } = await import('../../sim/live/front.js');
+  const run = (label: string, front: Front): Promise<TrialReport> =>
+    withProgress(label, TRIAL.warmUpMs + TRIAL.measureMs, () => runTrial(TRIAL, front));
+
+  const policy = parse(POLICY);
+  const runs: Runs = {
+    without: await run('1/2 Flooding the backend without fairlane', noFront),
+    with: await run('2/2 The same flood with fairlane in front', gatewayFront(policy)),
+  };
+  if (json) console.log(JSON.stringify({ policy, ...runs }, null, 2));
+  else console.log(results(runs, paint));
+
+  if (runs.with.backend.busy < USUAL_BUSY) {
+    console.error(
+      'Note: the backend was slow to get its next requests, as when CPU is short.\n' +
+        'If other programs are busy, run the demo again when they are done.',
+    );
+  }
+  for (const side of SIDES) {
+    const { keptUp, lagMs } = runs[side].generator;
+    if (keptUp) continue;
+    console.error(
+      `Note: this machine was too busy to send on time ${side} fairlane.\n` +
+        `1% of the requests left ${formatMs(lagMs)} late or more, which the latencies include.`,
+    );
+  }
+}
+
+function introduction(paint: Paint): string {
+  const { slots } = MODEL_BACKEND;
+  const asked = sumOf(TENANTS, ({ rate }) => rate);
+  return `${paint('bold', 'Three tenants, one backend')}
+
+The backend has ${slots} slots and a request takes ${WORK_MS} ms, so it serves ${(slots * SECOND) / WORK_MS} a second.
+The tenants send ${formatCount(asked)} a second over real HTTP, most from one of them.
+`;
+}
+
+function cellsOf(row: Row | undefined): Cell[] {
+  if (!row) return ['-', '-', '-', '-'];
+  const share = servedShare(row);
+  const served: Cell = { text: formatPercent(share), style: share >= 0.99 ? 'green' : 'red' };
+  return [served, formatCount(row.refused), formatCount(row.failed), formatMs(row.p99)];
+}
+
+function results(runs: Runs, paint: Paint): string {
+  const columns: Column[] = [
+    { title: 'tenant', align: 'left' },
+    { title: 'sends' },
+    ...SIDES.flatMap((side) =>
+      ['served', 'refused', 'failed', 'p99'].map((title) => ({ title, group: `${side} fairlane` })),
+    ),
+  ];
+  const rows = TENANTS.map(({ name, rate }): Cell[] => [
+    { text: name, style: 'bold' },
+    `${rate}/s`,
+    ...SIDES.flatMap((side) => cellsOf(runs[side].groups[name])),
+  ]);
+  const busy = SIDES.map((side) => `${formatPercent(runs[side].backend.busy)} busy ${side} fairlane`);
+  const policy = POLICY.replace(/#.*/g, (comment) => paint('dim', comment)).replace(/^/gm, '  ');
+  return `${formatTable(columns, rows, paint)}
+
+${paint('dim', 'refused: told when to retry    failed: lost to an overrun backend')}
+
+The backend was ${busy.join(' and ')}.
+No tenant has a rate limit: the noisy one gets what the others leave.
+
+${paint('bold', 'The whole policy')}
+
+${policy}
+
+${paint('bold', 'With a dashboard, and tenants to start and stop')}
+
+  npx fairlane demo --stay
+
+${paint('bold', 'In front of your own backend')}
+
+  npx fairlane serve --upstream http://127.0.0.1:3000
+`;
+}

@@ -1,0 +1,74 @@
+import { printable } from '../../policy/problems.js';
+import type { Report, ReportRow } from '../../sim/results.js';
+import { servedShare } from '../../sim/tally.js';
+import {
+  type Cell,
+  type Column,
+  formatCount,
+  formatMs,
+  formatPercent,
+  formatTable,
+  type Paint,
+} from './table.js';
+
+/** The part of a row's requests that was served, coloured by how well that went. */
+export function servedCell(row: ReportRow): Cell {
+  if (row.sent === 0) return '-';
+  const share = servedShare(row);
+  return { text: formatPercent(share), style: share >= 0.99 ? 'green' : share >= 0.5 ? 'yellow' : 'red' };
+}
+
+/** One line for each of `rows`. With `weights` they are classes, and those that nobody used are left out. */
+export function rowTable(
+  title: string,
+  rows: Record<string, ReportRow>,
+  paint: Paint,
+  weights?: Report['weights'],
+): string {
+  const figures = [
+    ...(weights ? ['weight'] : []),
+    'sent',
+    'served',
+    'refused',
+    'failed',
+    'p50',
+    'p99',
+    'share',
+  ];
+  const columns: Column[] = [{ title, align: 'left' }, ...figures.map((name) => ({ title: name }))];
+  const lines = Object.entries(rows)
+    .filter(([, { sent }]) => sent > 0 || !weights)
+    .map(([name, row]): Cell[] => [
+      name,
+      ...(weights ? [`${weights[name]}`] : []),
+      formatCount(row.sent),
+      servedCell(row),
+      formatCount(row.refused),
+      formatCount(row.failed),
+      formatMs(row.p50),
+      formatMs(row.p99),
+      formatPercent(row.share),
+    ]);
+  return formatTable(columns, lines, paint);
+}
+
+export function formatBusy({ backend: { busy } }: Report): string {
+  return busy === null ? '-' : formatPercent(busy);
+}
+
+/** How busy the backend was, and why requests were refused. */
+export function summaryOf(report: Report): string {
+  const causes = Object.entries(report.refusals).map(([cause, count]) => `${formatCount(count)} ${cause}`);
+  const backend =
+    report.backend.busy === null
+      ? 'The backend had unlimited slots.'
+      : `The backend was ${formatBusy(report)} busy.`;
+  return printable(
+    `${backend} ${causes.length > 0 ? `Refused: ${causes.join(', ')}.` : 'Nothing was refused.'}`,
+  );
+}
+
+/** A report as `--json` prints it. */
+export function jsonOf({ timeline: _, ...report }: Report): Omit<Report, 'timeline'> {
+  return report;
+}

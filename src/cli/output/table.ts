@@ -1,0 +1,62 @@
+import { styleText } from 'node:util';
+import { printable } from '../../policy/problems.js';
+
+export { formatCount, formatMs, formatPercent } from '../../sim/figures.js';
+
+export type Style = 'bold' | 'dim' | 'green' | 'yellow' | 'red';
+export type Cell = string | { text: string; style?: Style };
+export type Paint = (style: Style | undefined, text: string) => string;
+
+export interface Column {
+  title: string;
+  /** Default right, as most columns are figures. */
+  align?: 'left' | 'right';
+  /** A heading over this column and its neighbours that have the same one. */
+  group?: string;
+}
+
+const GAP = '  ';
+const GROUP_GAP = '   ';
+
+/** Styles text for a terminal that shows colour (NO_COLOR is obeyed), and leaves it plain for anything else. */
+export function painter(stream: NodeJS.WriteStream): Paint {
+  const colour = stream.isTTY && stream.hasColors();
+  return (style, text) => (colour && style && text ? styleText(style, text) : text);
+}
+
+/** Lays out rows under their titles. A cell's text is escaped, so it may come from users. */
+export function formatTable(columns: readonly Column[], rows: readonly Cell[][], paint: Paint): string {
+  const body = [columns.map(({ title }): Cell => ({ text: title, style: 'dim' })), ...rows].map((row) =>
+    row.map((cell) =>
+      typeof cell === 'string' ? { text: printable(cell) } : { ...cell, text: printable(cell.text) },
+    ),
+  );
+
+  const groups: { title: string; columns: { index: number; left: boolean; width: number }[] }[] = [];
+  for (const [index, { group = '', align }] of columns.entries()) {
+    const title = printable(group);
+    if (groups.at(-1)?.title !== title) groups.push({ title, columns: [] });
+    const width = body.reduce((widest, row) => Math.max(widest, row[index]?.text.length ?? 0), 0);
+    groups.at(-1)?.columns.push({ index, left: align === 'left', width });
+  }
+
+  const blocks = groups.map(({ title, columns }) => {
+    const natural = columns.reduce((sum, { width }) => sum + width + GAP.length, -GAP.length);
+    const width = Math.max(natural, title.length);
+    const lines = body.map((row) => {
+      const cells = columns.map(({ index, left, width }) => {
+        const { text = '', style } = row[index] ?? {};
+        const padding = ' '.repeat(width - text.length);
+        return left ? paint(style, text) + padding : padding + paint(style, text);
+      });
+      return ' '.repeat(width - natural) + cells.join(GAP);
+    });
+    lines.splice(1, 0, paint('dim', '─'.repeat(width)));
+    if (groups.some((group) => group.title))
+      lines.unshift(paint('bold', title) + ' '.repeat(width - title.length));
+    return lines;
+  });
+
+  const lineAt = (line: number): string => blocks.map((block) => block[line]).join(GROUP_GAP);
+  return (blocks[0] ?? []).map((_, line) => lineAt(line).trimEnd()).join('\n');
+}

@@ -1,0 +1,128 @@
+import { printable } from '../../policy/problems.js';
+import { formatRate } from '../../policy/units.js';
+import type { Report } from '../../sim/results.js';
+import { servedShare } from '../../sim/tally.js';
+import { type Capacity, MOST_GROWTH } from '../../sim/tune/capacity.js';
+import { figureOf, type Goal, isLatency, isMet } from '../../sim/tune/goals.js';
+import type { Weights } from '../../sim/tune/trials.js';
+import type { Tuning } from '../../sim/tune/tune.js';
+import { jsonOf, rowTable, summaryOf } from '../output/report-tables.js';
+import { type Cell, type Column, formatMs, formatPercent, formatTable, type Paint } from '../output/table.js';
+
+const NOTABLE_LOSS = 0.01;
+const LIST = new Intl.ListFormat('en-GB');
+
+function changesOf(present: Weights, weights: Weights): string[] {
+  return Object.entries(weights)
+    .filter(([name, weight]) => weight !== present[name])
+    .map(([name, weight]) => `${name} from ${present[name]} to ${weight}`);
+}
+
+function capacityWords({ concurrency, rate, slots }: Capacity): string {
+  const parts = [
+    concurrency && `capacity.concurrency ${concurrency}`,
+    rate && `capacity.rate ${formatRate(rate)}`,
+    slots && `a backend of ${slots} slots`,
+  ];
+  return LIST.format(parts.filter((part) => typeof part === 'string'));
+}
+
+function remedyOf({ before, needed }: Tuning): string {
+  if (needed === undefined) {
+    return `More capacity would not do it either, up to ${MOST_GROWTH} times as much. Look at limits, at the caps of classes and clients, at how long the work itself takes, and at goals that exclude each other.`;
+  }
+  const changes = changesOf(before.weights, needed.weights);
+  const weights = changes.length > 0 ? `changing ${LIST.format(changes)}` : 'the present weights';
+  return `With ${capacityWords(needed.capacity)}, ${weights} would meet every goal.`;
+}
+
+/** The search gives no thought to a class without a goal, so what that class loses is pointed out. */
+function lossesOf(goals: readonly Goal[], { before, after }: Tuning): string[] {
+  return Object.entries(before.classes).flatMap(([name, row]) => {
+    const [was, is] = [servedShare(row), servedShare(after.classes[name] ?? row)];
+    if (was - is < NOTABLE_LOSS || goals.some((goal) => goal.class === name)) return [];
+    return `The class ${name} has no goal, and pays: ${formatPercent(is)} is served, down from ${formatPercent(was)}.`;
+  });
+}
+
+/** What was found, in sentences. */
+export function verdictOf(goals: readonly Goal[], tuning: Tuning): string[] {
+  const { met, before, after, check } = tuning;
+  const changes = changesOf(before.weights, after.weights);
+  if (!met) {
+    const closest = changes.length > 0 ? `is to change ${LIST.format(changes)}` : 'are the present ones';
+    return [
+      `No weights were found that meet every goal. The closest ${closest}.`,
+      ...lossesOf(goals, tuning),
+      remedyOf(tuning),
+    ];
+  }
+  return [
+    changes.length > 0
+      ? `To meet every goal, change the weight of ${LIST.format(changes)}.`
+      : 'The present weights meet every goal.',
+    check.met
+      ? `That holds on another seed (${check.seed}) too.`
+      : `That does not hold on another seed (${check.seed}): the margin is within chance. Ease a goal, add capacity, or tune on a longer input.`,
+    ...lossesOf(goals, tuning),
+  ];
+}
+
+/** The runs that are shown side by side. */
+export function runsOf({ met, before, after }: Tuning): { name: string; report: Report }[] {
+  if (changesOf(before.weights, after.weights).length === 0) return [{ name: 'Present', report: before }];
+  return [
+    { name: 'Before', report: before },
+    { name: met ? 'After' : 'Closest', report: after },
+  ];
+}
+
+function goalCells(goal: Goal, report: Report): Cell[] {
+  const value = figureOf(goal, report);
+  return [
+    value === null || isLatency(goal) ? formatMs(value) : formatPercent(value),
+    isMet(goal, report) ? { text: 'met', style: 'green' } : { text: 'missed', style: 'red' },
+  ];
+}
+
+function goalTable(goals: readonly Goal[], tuning: Tuning, paint: Paint): string {
+  const runs = [...runsOf(tuning), { name: `seed ${tuning.check.seed}`, report: tuning.check.report }];
+  const columns: Column[] = [
+    { title: 'goal', align: 'left' },
+    ...runs.flatMap(({ name }): Column[] => [{ title: name.toLowerCase() }, { title: '', align: 'left' }]),
+  ];
+  const rows = goals.map((goal) => [goal.text, ...runs.flatMap(({ report }) => goalCells(goal, report))]);
+  return formatTable(columns, rows, paint);
+}
+
+export function tuningText(goals: readonly Goal[], tuning: Tuning, paint: Paint): string {
+  const runs = runsOf(tuning).map(({ name, report }) =>
+    [paint('bold', name), rowTable('class', report.classes, paint, report.weights), summaryOf(report)].join(
+      '\n',
+    ),
+  );
+  return [...runs, goalTable(goals, tuning, paint), verdictOf(goals, tuning).map(printable).join('\n')].join(
+    '\n\n',
+  );
+}
+
+/** The top level is the run with the new weights, in the shape that `simulate` or `replay` gives it. */
+export function tuningJson(goals: readonly Goal[], tuning: Tuning, seed: number): object {
+  const { met, before, after, check, needed } = tuning;
+  const rate = needed?.capacity.rate;
+  return {
+    ...jsonOf(after),
+    seed,
+    met,
+    goals: goals.map((goal) => ({
+      goal: goal.text,
+      met: isMet(goal, after),
+      before: figureOf(goal, before),
+      after: figureOf(goal, after),
+      check: figureOf(goal, check.report),
+    })),
+    before: jsonOf(before),
+    check: { ...jsonOf(check.report), seed: check.seed, met: check.met },
+    needed: needed ? { ...needed.capacity, rate: rate && formatRate(rate), weights: needed.weights } : null,
+  };
+}

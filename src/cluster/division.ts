@@ -1,0 +1,50 @@
+import { SECOND } from '../policy/units.js';
+import { sum } from '../util/sum.js';
+import { waterFill } from './allotment.js';
+
+/** This part of a rate is divided evenly, so that a request to an idle gateway finds a token. */
+const STANDBY = 0.02;
+/** And this part of what nobody has asked for. The rest goes where the load is. */
+const EVEN_PART = 0.25;
+/** How long a slot stays at one gateway when it has to go round: a spare one, and one of too few. */
+const SPARE_TURN_MS = 2 * SECOND;
+const SCARCE_TURN_MS = SECOND / 3;
+const GOLDEN = (Math.sqrt(5) - 1) / 2;
+
+/** Divides all of `total` among gateways that have been allotted `uses` of it. */
+function divide(total: number, uses: readonly number[]): number[] {
+  const used = sum(uses);
+  const spare = Math.max(0, total - used);
+  const even = used > 0 ? EVEN_PART * spare : spare;
+  return uses.map((use) => (used > 0 ? (use / used) * (total - even) : 0) + even / uses.length);
+}
+
+export function divideRate(total: number, uses: readonly number[]): number[] {
+  const used = sum(uses);
+  const scale = Math.min(1, ((1 - STANDBY) * total) / used);
+  const scaled = uses.map((use) => use * scale);
+  return divide((1 - STANDBY) * total, scaled).map((rate) => rate + (STANDBY * total) / uses.length);
+}
+
+/**
+ * Slots are whole. Every gateway in use has one if there are enough, and otherwise they take turns; fractions take
+ * turns too. `time` is the store's, so that all gateways find the same answer.
+ */
+export function divideSlots(total: number, uses: readonly number[], time: number): number[] {
+  const inUse = uses.flatMap((use, gateway) => (use > 0 ? [gateway] : []));
+  if (inUse.length > total) {
+    const first = Math.floor(time / SCARCE_TURN_MS) % inUse.length;
+    const served = [...inUse, ...inUse].slice(first, first + total);
+    return uses.map((_, gateway) => (served.includes(gateway) ? 1 : 0));
+  }
+  const takers = divide(total, uses).map(
+    (due, gateway) => (level: number) => Math.max(inUse.includes(gateway) ? 1 : 0, due * level),
+  );
+  // Laid end to end, the shares are cut at whole numbers from an offset that moves evenly through [0.01, 0.99].
+  let reached = 0.01 + 0.98 * ((Math.floor(time / SPARE_TURN_MS) * GOLDEN) % 1);
+  return waterFill(total, takers).map((share) => {
+    const before = Math.floor(reached);
+    reached += share;
+    return Math.floor(reached) - before;
+  });
+}

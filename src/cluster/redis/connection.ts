@@ -1,0 +1,159 @@
+import { hash } from 'node:crypto';
+import type {
+  Bid,
+  Charge,
+  Correction,
+  Exchanged,
+  Judgement,
+  StoreConnection,
+} from '../../core/engine/store.js';
+import type { Limit } from '../../limits/limit.js';
+import { fractionOf } from '../../util/hash.js';
+import { Deadline } from './deadline.js';
+import { FLEET } from './fleet-script.js';
+import { limitsScript } from './limits-script.js';
+import { plainly } from './plainly.js';
+import type { RedisClient, Script } from './script.js';
+
+/** In every key. It changes whenever an older release could not read what a newer one writes. */
+const FORMAT = 'v1';
+/** The first connection takes several round trips, and gets this many deadlines. */
+const FIRST_DEADLINES = 5;
+const PROBE_MS = 1000;
+
+const LIMITS = limitsScript();
+
+export interface ConnectionOptions {
+  gateway: string;
+  prefix: string;
+  deadlineMs: number;
+  /** Whether the client was made for this connection, and so is closed with it. */
+  ownsClient: boolean;
+}
+
+const termsOf = ({ algorithm, amount, windowMs: window, burst }: Limit): object => ({
+  algorithm,
+  amount,
+  window,
+  burst,
+});
+
+export class RedisConnection implements StoreConnection {
+  private readonly deadline: Deadline;
+  private readonly fleetKey: string;
+  /** Until the first attempt to connect has ended. Calls made meanwhile wait for it. */
+  private connecting: Promise<void> | undefined = undefined;
+  /** The first error of the connection since the last answer. Those after it are its effects. */
+  private trouble: Error | undefined = undefined;
+  /** What `check` writes. It lies beside the balances that last failed, and so in a cluster on their node. */
+  private probeKey: string;
+
+  constructor(
+    private readonly redis: RedisClient,
+    private readonly options: ConnectionOptions,
+    private readonly limits = LIMITS,
+  ) {
+    this.deadline = new Deadline(options.deadlineMs);
+    this.fleetKey = `${options.prefix}:${FORMAT}:gateways`;
+    this.probeKey = `${options.prefix}:${FORMAT}:probe`;
+    redis.on('error', this.onError);
+    if (redis.status !== 'ready') this.connecting = this.firstAttempt();
+  }
+
+  async charge(client: string, charges: readonly Charge[]): Promise<Judgement> {
+    const items = charges.map(({ limit, needed, amount }) => ({
+      ...termsOf(limit),
+      dryRun: limit.dryRun,
+      needed,
+      spend: limit.count === 'bytes' ? undefined : amount,
+    }));
+    const [at, ...figures] = (await this.onBalances(client, charges, { items })).map(Number);
+    const standings = charges.map((_, index) => {
+      const [waitMs = 0, remaining = 0, resetMs = 0] = figures.slice(3 * index, 3 * index + 3);
+      return { waitMs, remaining, resetMs };
+    });
+    return { at: at as number, standings };
+  }
+
+  async correct(client: string, corrections: readonly Correction[]): Promise<void> {
+    const items = corrections.map(({ limit, difference, spentAt }) => ({
+      ...termsOf(limit),
+      difference,
+      spentAt,
+    }));
+    await this.onBalances(client, corrections, { isCorrection: true, items });
+  }
+
+  async exchange(report: string, bids: readonly Bid[]): Promise<Exchanged> {
+    await this.connecting;
+    const args = [this.options.gateway, report, JSON.stringify(bids)];
+    const [at, granted, ...others] = await this.run<[string, string[], ...string[]]>(
+      FLEET,
+      [this.fleetKey],
+      args,
+    );
+    const reports = new Map<string, string>();
+    for (let index = 0; index < others.length; index += 2)
+      reports.set(others[index] as string, others[index + 1] as string);
+    return { at: Number(at), granted: granted.map(Number), reports };
+  }
+
+  /** It writes, since a Redis that is full or has become a replica still answers a ping. */
+  async check(): Promise<void> {
+    await this.call(() => this.redis.set(this.probeKey, '', 'PX', PROBE_MS));
+  }
+
+  async close(): Promise<void> {
+    const { redis, options } = this;
+    await this.call(() => redis.hdel(this.fleetKey, options.gateway)).catch(() => {});
+    if (options.ownsClient) redis.disconnect();
+    else redis.off('error', this.onError);
+  }
+
+  private readonly onError = (error: Error): void => {
+    this.trouble ??= error;
+  };
+
+  private async firstAttempt(): Promise<void> {
+    const { redis } = this;
+    const events = ['ready', 'error', 'end'];
+    let ended = (): void => {};
+    const attempt = new Promise<void>((resolve) => {
+      ended = resolve;
+    });
+    for (const event of events) redis.on(event, ended);
+    if (redis.status === 'wait') redis.connect().catch(() => {});
+    await new Deadline(FIRST_DEADLINES * this.options.deadlineMs).within(() => attempt).catch(this.onError);
+    for (const event of events) redis.off(event, ended);
+    this.connecting = undefined;
+  }
+
+  /** A client's key may be a credential, so Redis sees a hash of it. In braces, that puts its balances in one cluster slot. */
+  private onBalances(client: string, uses: readonly { limit: Limit }[], request: object): Promise<string[]> {
+    const stem = `${this.options.prefix}:${FORMAT}:{${hash('sha256', client, 'hex').slice(0, 24)}}`;
+    const keys = uses.map(({ limit }) => `${stem}:${limit.count}:${limit.name}`);
+    const args = [JSON.stringify({ phase: fractionOf(client), ...request })];
+    return this.run<string[]>(this.limits, keys, args).catch((error) => {
+      this.probeKey = `${stem}:probe`;
+      throw error;
+    });
+  }
+
+  private run<Answer>(script: Script, keys: string[], args: string[]): Promise<Answer> {
+    return this.call(() => script.run<Answer>(this.redis, keys, args));
+  }
+
+  /** Nothing is sent without a connection, so a client with an offline queue has nothing to replay later. */
+  private call<T>(command: () => Promise<T>): Promise<T> {
+    return this.deadline.within(async (isLate) => {
+      if (this.connecting) await this.connecting;
+      if (this.redis.status !== 'ready' || isLate()) throw plainly(this.trouble);
+      const answer = await command().catch((error: Error) => {
+        // Unless Redis itself said no, what went wrong with the connection tells more.
+        throw plainly(error.name === 'ReplyError' ? error : (this.trouble ?? error));
+      });
+      this.trouble = undefined;
+      return answer;
+    });
+  }
+}

@@ -1,0 +1,37 @@
+import { badArgument } from '../../core/api/arguments.js';
+import type { Store } from '../../core/engine/store.js';
+import { PolicyError, problemsOf } from '../../policy/problems.js';
+import { parseRedisAddress, REDIS_URL } from '../../policy/redis-address.js';
+import { type StoreOptions, storeOptionsSchema } from '../../policy/store-schema.js';
+import { Values } from '../../policy/values.js';
+import { RedisConnection } from './connection.js';
+import { openClient } from './open-client.js';
+import type { RedisClient } from './script.js';
+
+export type { Store, StoreOptions as RedisStoreOptions };
+
+/**
+ * A store on Redis or Valkey, for `createScheduler`, the plugin and the middleware. Given a URL, each scheduler has a
+ * connection of its own until it is closed. An ioredis client stays yours to close.
+ */
+export function redisStore(urlOrClient: string | RedisClient, options: StoreOptions = {}): Store {
+  const { data, error } = storeOptionsSchema(new Values('code')).safeParse(options);
+  if (data === undefined) throw new PolicyError(problemsOf(error.issues, options));
+  const { prefix, onError, shareCapacity = false, deadline: deadlineMs } = data;
+
+  const ownsClient = typeof urlOrClient === 'string';
+  const address = ownsClient ? parseRedisAddress(urlOrClient) : undefined;
+  // The URL is not quoted, as it may hold a password.
+  if (ownsClient && address === undefined) throw new TypeError(`urlOrClient: expected ${REDIS_URL}`);
+  if (!ownsClient && typeof urlOrClient?.evalsha !== 'function')
+    throw badArgument('urlOrClient', 'a URL or an ioredis client', urlOrClient);
+
+  return {
+    onError,
+    shareCapacity,
+    connect(gateway) {
+      const redis = address ? openClient(address, deadlineMs) : (urlOrClient as RedisClient);
+      return new RedisConnection(redis, { gateway, prefix, deadlineMs, ownsClient });
+    },
+  };
+}

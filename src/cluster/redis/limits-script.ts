@@ -1,0 +1,109 @@
+import { NEVER } from '../../core/admission/ledger.js';
+import { BALANCES } from './balances-lua.js';
+import { REDIS_TIME, Script } from './script.js';
+
+/** A balance is kept this much longer than it differs from a new one, and never longer than ten years. */
+const GRACE_MS = 5000;
+const LONGEST_MS = 10 * 365 * 86_400_000;
+
+/**
+ * KEYS are a client's balances, and ARGV[1] is JSON: `{ phase, isCorrection, items }`, with an item for each key. An item has its
+ * limit's terms, and either `dryRun`, `needed` and `spend`, or `difference` and perhaps `spentAt`. The answer to a
+ * charge is the time and then, for each key, the wait, what remains and the time until that is back.
+ */
+export function limitsScript(time = REDIS_TIME): Script {
+  return new Script(`${time}${BALANCES}
+local FIELDS = { 'algorithm', 'amount', 'window', 'burst', 'at', 'tokens', 'spent', 'current', 'previous', 'first', 'last', 'total', 'expired' }
+local request = cjson.decode(ARGV[1])
+
+local function fresh(key, terms)
+  return { key = key, phase = request.phase, at = now,
+    algorithm = terms.algorithm, amount = terms.amount, window = terms.window, burst = terms.burst }
+end
+
+local function load(key, terms)
+  local values = redis.call('HMGET', key, unpack(FIELDS))
+  local b = fresh(key, terms)
+  for index, name in ipairs(FIELDS) do b[name] = tonumber(values[index]) or values[index] or b[name] end
+  -- A replica that has taken over may have a slower clock, and time never goes back for a balance.
+  now = math.max(now, b.at)
+  return b
+end
+
+-- Algorithms share no history, so what stands spent under an old one is spent at once under the new.
+local function retuned(b, terms)
+  local old = algorithms[b.algorithm]
+  if b.algorithm ~= terms.algorithm then
+    local spent = b.burst - old.remaining(b, now)
+    redis.call('DEL', b.key)
+    b = fresh(b.key, terms)
+    if spent > 0 then algorithms[b.algorithm].settle(b, spent, now) end
+  elseif b.amount ~= terms.amount or b.window ~= terms.window or b.burst ~= terms.burst then
+    old.retune(b, terms, now)
+    b.amount, b.window, b.burst = terms.amount, terms.window, terms.burst
+  else
+    return b
+  end
+  b.changed = true
+  return b
+end
+
+local function settle(b, difference, spentAt)
+  algorithms[b.algorithm].settle(b, difference, now, spentAt)
+  b.changed = true
+end
+
+local function save(b)
+  if not b.changed then return end
+  local fields = { 'algorithm', b.algorithm }
+  for _, name in ipairs(FIELDS) do
+    if type(b[name]) == 'number' then
+      fields[#fields + 1] = name
+      fields[#fields + 1] = text(b[name])
+    end
+  end
+  local lifetime = math.min(${LONGEST_MS}, math.max(0, algorithms[b.algorithm].lifetime(b, now)))
+  redis.call('HSET', b.key, unpack(fields))
+  redis.call('PEXPIRE', b.key, text(math.ceil(lifetime) + ${GRACE_MS}))
+end
+
+local function wait(b, amount)
+  local ms = amount > 0 and algorithms[b.algorithm].wait(b, amount, now) or 0
+  return ms > 1e-5 and math.ceil(ms - 1e-6) or 0
+end
+
+-- A limit of 0 has no balance.
+local items, balances = request.items, {}
+for index, key in ipairs(KEYS) do balances[index] = items[index].amount > 0 and load(key, items[index]) end
+
+if request.isCorrection then
+  for index, item in ipairs(items) do
+    if balances[index] then
+      settle(balances[index], item.difference, item.spentAt)
+      save(balances[index])
+    end
+  end
+  return {}
+end
+
+local waits, isOver = {}, {}
+for index, item in ipairs(items) do
+  balances[index] = balances[index] and retuned(balances[index], item)
+  waits[index] = balances[index] and item.needed <= item.burst and wait(balances[index], item.needed) or ${NEVER}
+  if waits[index] > 0 then isOver[item.dryRun] = true end
+end
+
+local answer = { text(now) }
+for index, item in ipairs(items) do
+  local b, remaining, reset = balances[index], 0, ${NEVER}
+  if b then
+    if item.spend and not isOver[false] and not isOver[item.dryRun] then settle(b, item.spend) end
+    remaining = algorithms[b.algorithm].remaining(b, now)
+    reset = wait(b, remaining + 1e-9 >= 1 and b.burst or 1)
+    save(b)
+  end
+  for _, number in ipairs({ waits[index], remaining, reset }) do answer[#answer + 1] = text(number) end
+end
+return answer
+`);
+}

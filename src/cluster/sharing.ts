@@ -1,0 +1,125 @@
+import type { Ticket } from '../core/capacity/ticket.js';
+import type { Engine } from '../core/engine/engine.js';
+import type { Store } from '../core/engine/store.js';
+import { refusalOf } from '../limits/refusal.js';
+import { SECOND } from '../policy/units.js';
+import { Fleet } from './fleet.js';
+import { Line } from './line.js';
+import { SharedLimits } from './shared-limits.js';
+
+/** Is told once when the store goes, with the cause, and once when it is back. */
+export type StoreListener = (message: string, cause: Error | undefined) => void;
+
+const WITHOUT_STORE = {
+  local: 'the store is down; going on with local limits and an even share of the capacity',
+  refuse: 'the store is down; refusing every request',
+};
+
+/** All that a store adds to a scheduler: limits that are judged there, and capacity that is leased from there. */
+export class Sharing {
+  /** The requests that wait for the store's verdict. They are in no queue yet. */
+  readonly asking = new Set<Ticket>();
+  /** Resolves when the store has answered or failed for the first time. */
+  readonly started: Promise<void>;
+  private readonly line: Line;
+  private readonly limits: SharedLimits;
+  private readonly fleet: Fleet;
+  private closed: Promise<void> | undefined = undefined;
+
+  constructor(
+    private readonly engine: Engine,
+    private readonly store: Store,
+    private readonly listener: StoreListener,
+  ) {
+    const id = crypto.randomUUID().slice(0, 8);
+    this.line = new Line(store.connect(id), (cause) => this.onChange(cause));
+    this.limits = new SharedLimits(this.line, engine.clock);
+    this.fleet = new Fleet(id, engine, this.line);
+    this.configure();
+    this.started = this.fleet.beat();
+  }
+
+  get up(): boolean {
+    return this.line.up;
+  }
+
+  get gateways(): number {
+    return this.fleet.size;
+  }
+
+  /** Follows a new policy. */
+  configure(): void {
+    const { fleet } = this;
+    fleet.weights.clear();
+    if (this.store.shareCapacity) fleet.leases.configure();
+    if (!this.up) fleet.leases.shareEvenly(fleet.size);
+  }
+
+  publishWeight(className: string, weight: number): void {
+    this.fleet.weights.set(className, weight);
+  }
+
+  /** Has the engine admit or refuse a new request: at once if it can, and otherwise when the store has answered. */
+  judge(ticket: Ticket, now: number): void {
+    const { engine } = this;
+    const isForStore = this.up && ticket.limits.length > 0;
+    if (isForStore && !engine.policy.dryRun) ticket.receipt = this.limits.recall(ticket, now);
+    if (!isForStore || ticket.receipt !== undefined) this.decide(ticket, now);
+    else {
+      // What would be refused anyway is not worth a round trip.
+      const refusal = engine.admission.foresee(ticket, now);
+      if (refusal === undefined) this.ask(ticket);
+      else {
+        this.noteDemand(ticket);
+        engine.refuse(ticket, refusal, now);
+      }
+    }
+  }
+
+  close(): Promise<void> {
+    this.fleet.stop();
+    this.closed ??= this.limits.settled().then(() => this.line.connection.close());
+    return this.closed;
+  }
+
+  private ask(ticket: Ticket): void {
+    const { engine, asking } = this;
+    asking.add(ticket);
+    this.limits.ask(ticket, (receipt, now) => {
+      if (!asking.delete(ticket)) {
+        // One that its caller abandoned keeps what it spent, as it would in a queue.
+        if (ticket.state === 'refused') receipt?.cancel();
+        return;
+      }
+      ticket.receipt = receipt;
+      // It arrives only now, so that queues stay in order of arrival; and its class may have gone meanwhile.
+      ticket.arrivedAt = now;
+      const { cls, client } = ticket.queue;
+      ticket.queue = client.queueIn(engine.classes.current.get(cls.name) ?? engine.classes.default);
+      this.decide(ticket, now);
+      engine.advance(now);
+    });
+  }
+
+  private decide(ticket: Ticket, now: number): void {
+    const { engine } = this;
+    const isUnjudged = !this.up && ticket.receipt === undefined;
+    if (isUnjudged && this.store.onError === 'refuse' && !engine.policy.dryRun)
+      engine.refuse(ticket, refusalOf('store', SECOND), now);
+    else engine.admit(ticket, now);
+    if (ticket.refusal?.limit === undefined) this.noteDemand(ticket);
+  }
+
+  private noteDemand(ticket: Ticket): void {
+    if (this.fleet.leases.size > 0) this.fleet.demand.add(ticket);
+  }
+
+  private onChange(cause: Error | undefined): void {
+    const { fleet, store } = this;
+    if (this.closed !== undefined) return;
+    this.listener(cause ? WITHOUT_STORE[store.onError] : 'the store is back', cause);
+    if (cause === undefined) return;
+    fleet.leases.shareEvenly(fleet.size);
+    this.engine.reconsider();
+  }
+}

@@ -1,0 +1,91 @@
+import { wholeMs } from '../../limits/limit.js';
+import { type Refusal, type RefusalReason, refusalOf } from '../../limits/refusal.js';
+import { SECOND } from '../../policy/units.js';
+import type { Capacity } from '../capacity/capacity.js';
+import type { Dispatcher } from '../capacity/dispatcher.js';
+import type { Ticket } from '../capacity/ticket.js';
+import type { Classes } from '../engine/classes.js';
+import { drainTime } from './drain-time.js';
+import type { Ledger } from './ledger.js';
+
+/** Gives the verdict on a request: whether it may join its queue, and what it is told if it is dropped from it. */
+export class Admission {
+  dryRun = false;
+
+  constructor(
+    private readonly ledger: Ledger,
+    private readonly capacity: Capacity,
+    private readonly dispatcher: Dispatcher,
+    private readonly classes: Classes,
+  ) {}
+
+  /**
+   * Says why a request may not join its queue. If it may, notes on the ticket what it is to spend and what would
+   * have refused it. A dry run spends just as enforcement would, so that it counts the same refusals.
+   */
+  judge(ticket: Ticket, now: number): Refusal | undefined {
+    const hasLimits = ticket.limits.length > 0;
+    const overLimit = hasLimits ? this.ledger.check(ticket, false, now) : undefined;
+    const overDryLimit = hasLimits ? this.ledger.check(ticket, true, now) : undefined;
+    const refusal = this.dryRun ? undefined : this.enforce(ticket, overLimit, now);
+    const isSpent = overLimit === undefined && (refusal === undefined || ticket.receipt !== undefined);
+    if (isSpent) ticket.spentOn = overDryLimit === undefined ? 'all' : 'enforced';
+    if (refusal === undefined) ticket.wouldRefuse = overLimit ?? overDryLimit;
+    else if (isSpent) {
+      // The store has spent for it already, and its queue has filled since.
+      this.ledger.spend(ticket, now);
+      this.ledger.refund(ticket, now);
+    }
+    return refusal;
+  }
+
+  /** Says why a request could not join its queue even if its limits let it. */
+  foresee(ticket: Ticket, now: number): Refusal | undefined {
+    return this.dryRun ? undefined : this.enforce(ticket, undefined, now);
+  }
+
+  /** Takes a waiting request out of its queue, gives back what it spent, and says what it is to be told. */
+  drop(ticket: Ticket, reason: RefusalReason, now: number): Refusal {
+    const { client } = ticket.queue;
+    const alone = client.waiting === 1 && client.running === 0 && !ticket.crowded;
+    const blameless =
+      alone && (reason === 'queue-full' || (reason === 'timeout' && !this.isHeld(ticket, now)));
+    const neighbour = ticket.behind === ticket.queue.first ? ticket.ahead : ticket.behind;
+    neighbour.crowded = true;
+
+    this.dispatcher.withdraw(ticket);
+    this.ledger.refund(ticket, now);
+    const wait = reason === 'closing' ? SECOND : drainTime(ticket, this.classes.all, this.capacity, now);
+    return refusalOf(blameless ? 'overloaded' : reason, wait);
+  }
+
+  private enforce(ticket: Ticket, overLimit: Refusal | undefined, now: number): Refusal | undefined {
+    const { queue } = ticket;
+    const { depth } = queue.cls.settings;
+    if (depth === 0) return this.enforceWithoutQueue(ticket, overLimit, now);
+    if (overLimit !== undefined || queue.length < depth) return overLimit;
+    return refusalOf('queue-full', drainTime(ticket, this.classes.all, this.capacity, now));
+  }
+
+  /** With `depth: 0` every bucket is one more limit, and a request goes at once or not at all. */
+  private enforceWithoutQueue(
+    ticket: Ticket,
+    overLimit: Refusal | undefined,
+    now: number,
+  ): Refusal | undefined {
+    const { capacity } = this;
+    const { queue } = ticket;
+    const wait = wholeMs(capacity.tokenWait(ticket, now));
+    if (wait > (overLimit?.retryAfterMs ?? 0)) return refusalOf('limit', wait, overLimit?.limit);
+    if (overLimit !== undefined) return overLimit;
+    const blocked =
+      !capacity.hasSlot || capacity.isReservedAgainst(queue) || this.dispatcher.isContended(queue);
+    return this.isHeld(ticket, now) || blocked ? refusalOf('limit', SECOND) : undefined;
+  }
+
+  /** Whether a cap of its own client or class holds a request back. */
+  private isHeld(ticket: Ticket, now: number): boolean {
+    const { capacity } = this;
+    return capacity.clientWait(ticket, now) + capacity.classWait(ticket.queue.cls, ticket.cost, now) > 0;
+  }
+}

@@ -1,0 +1,65 @@
+import { FixedWindow } from '../../limits/fixed-window.js';
+import type { Balance, Limit } from '../../limits/limit.js';
+import { SlidingCounter } from '../../limits/sliding-counter.js';
+import { SlidingLog } from '../../limits/sliding-log.js';
+import { TokenBucket } from '../../limits/token-bucket.js';
+import { fractionOf } from '../../util/hash.js';
+import type { Client } from '../capacity/client.js';
+
+const OPENERS: Record<Limit['algorithm'], (limit: Limit, now: number, key: string) => Balance> = {
+  'token-bucket': (limit, now) => new TokenBucket(limit, now),
+  'sliding-log': (limit) => new SlidingLog(limit),
+  'sliding-counter': (limit, now) => new SlidingCounter(limit, now),
+  'fixed-window': (limit, now, key) => new FixedWindow(limit, now, fractionOf(key)),
+};
+
+/** Equal names share a balance, but not across a reload that changes what is counted. */
+function isUnder({ terms }: Balance, { name, count }: Limit): boolean {
+  return terms.name === name && terms.count === count;
+}
+
+/** A client's balance under a limit's name, on whatever terms it now has. */
+export function balanceOf(client: Client, limit: Limit, now: number): Balance {
+  for (const balance of client.balances) if (isUnder(balance, limit)) return balance;
+  const balance = OPENERS[limit.algorithm](limit, now, client.key);
+  client.balances = client.balances.concat(balance);
+  return balance;
+}
+
+/** A client's balance, moved to the terms of `limit`. Only an arrival may ask: an older request has older terms. */
+export function retunedBalanceOf(client: Client, limit: Limit, now: number, changedAt: number): Balance {
+  const balance = balanceOf(client, limit, now);
+  if (balance.terms === limit) return balance;
+  if (balance.terms.algorithm !== limit.algorithm) return convert(client, balance, limit, now);
+  balance.retune(limit, changedAt);
+  return balance;
+}
+
+/** Algorithms share no history, so what stands spent under the old one is spent at once under the new. */
+function convert(client: Client, old: Balance, limit: Limit, now: number): Balance {
+  drop(client, old);
+  const balance = balanceOf(client, limit, now);
+  const spent = old.terms.burst - old.remaining(now);
+  if (spent > 0) balance.spend(spent, now);
+  return balance;
+}
+
+/**
+ * Drops the full balances that an arrival has no use for, which is how those of a removed limit go. A full one is
+ * the same as none, unless another request is open and may yet settle on it.
+ */
+export function pruneBalances(client: Client, limits: readonly Limit[], now: number): void {
+  if (client.balances.length <= limits.length || client.open > 1) return;
+  for (const balance of client.balances) {
+    if (balance.remaining(now) >= balance.terms.burst && !isUnderAny(balance, limits)) drop(client, balance);
+  }
+}
+
+function isUnderAny(balance: Balance, limits: readonly Limit[]): boolean {
+  for (const limit of limits) if (isUnder(balance, limit)) return true;
+  return false;
+}
+
+function drop(client: Client, gone: Balance): void {
+  client.balances = client.balances.filter((balance) => balance !== gone);
+}

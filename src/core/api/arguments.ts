@@ -1,0 +1,48 @@
+import { show } from '../../policy/problems.js';
+import { isCost } from '../../policy/rules-schema.js';
+import type { Settlement } from '../capacity/ticket.js';
+import type { Store } from '../engine/store.js';
+
+const OUTCOMES: readonly unknown[] = ['ok', 'overload', 'ignore'];
+
+/** The error for a bad argument: a RangeError if only its value is wrong. */
+export function badArgument(name: string, expected: string, value: unknown, type?: string): Error {
+  return new (typeof value === type ? RangeError : TypeError)(
+    `${name}: expected ${expected}, got ${show(value)}`,
+  );
+}
+
+export function checkAmount(name: string, amount: unknown): void {
+  if (typeof amount !== 'number' || !isCost(amount)) {
+    throw badArgument(name, 'a finite number of at least 0', amount, 'number');
+  }
+}
+
+/** Refuses a bare value or a misspelt key, either of which would be taken for no options at all. */
+export function checkOptions(options: unknown, ...known: string[]): void {
+  if (typeof options !== 'object' || options === null)
+    throw badArgument('options', `{ ${known.join(', ')} }`, options);
+  const unknown = Object.keys(options).find((key) => !known.includes(key));
+  if (unknown !== undefined) throw badArgument('options', `only ${known.join(' and ')}`, unknown);
+}
+
+/** In a policy file `store` is a section, but in code it has to be made, so that ioredis is loaded only by those who ask. */
+export function checkStore(store: unknown): asserts store is Store | undefined {
+  if (store !== undefined && typeof (store as Store | null)?.connect !== 'function')
+    throw new TypeError("store: expected what redisStore(url) of 'fairlane/redis' returns");
+}
+
+export function checkSettlement(settlement: Settlement): void {
+  if (typeof settlement !== 'object' || settlement === null) {
+    throw badArgument('settlement', '{ cost, outcome, status, bytes }', settlement);
+  }
+  const { cost, outcome, status, bytes } = settlement;
+  if (cost !== undefined) checkAmount('cost', cost);
+  if (bytes !== undefined) checkAmount('bytes', bytes);
+  if (status !== undefined && !Number.isInteger(status)) {
+    throw badArgument('status', 'an HTTP status', status, 'number');
+  }
+  if (outcome !== undefined && !OUTCOMES.includes(outcome)) {
+    throw badArgument('outcome', `one of ${OUTCOMES.join(', ')}`, outcome, 'string');
+  }
+}

@@ -1,0 +1,21 @@
+import type { Settlement } from '../capacity/ticket.js';
+import { checkSettlement } from './arguments.js';
+
+/** A function by which work says what is known of it, for `holder` to settle when it ends. Later words win. */
+export function reporterTo(holder: { settlement: Settlement | undefined }): (settlement: Settlement) => void {
+  return (settlement) => {
+    checkSettlement(settlement);
+    const given = Object.entries(settlement).filter(([, value]) => value !== undefined);
+    holder.settlement = { ...holder.settlement, ...Object.fromEntries(given) };
+  };
+}
+
+/** Collects what a handler says of its own work. */
+export class Report {
+  settlement: Settlement | undefined = undefined;
+
+  /** Made on demand, since most work reports nothing. */
+  get report(): (settlement: Settlement) => void {
+    return reporterTo(this);
+  }
+}

@@ -1,0 +1,130 @@
+import { checkNoStore, unreadKeysWarning } from '../../policy/fronts.js';
+import { parsePolicy } from '../../policy/parse.js';
+import { printable } from '../../policy/problems.js';
+import type { Policy, PolicyInput } from '../../policy/schema.js';
+import { parseDuration } from '../../policy/units.js';
+import { type Clock, systemClock } from '../../util/clock.js';
+import type { Ticket } from '../capacity/ticket.js';
+import { Engine } from '../engine/engine.js';
+import type { Store } from '../engine/store.js';
+import { badArgument, checkAmount, checkOptions, checkStore } from './arguments.js';
+import { acquire, type Permit, run, type TaskContext } from './claims.js';
+import { type Stats, statsOf } from './stats.js';
+
+export interface SchedulerOptions {
+  /** Where time comes from. Pass a `ManualClock` in tests. */
+  clock?: Clock | undefined;
+  /** Shares the policy with other processes. The scheduler then keeps this one alive until it is closed. */
+  store?: Store | undefined;
+}
+
+export interface SchedulerRequest {
+  /** Who is asking: each client has its own queue and balances. */
+  client: string;
+  /** A class of the policy; `default` if not given. */
+  class?: string | undefined;
+  /** An estimate of the work, in any unit that the policy's rates share; 1 if not given. */
+  cost?: number | undefined;
+  /** Takes a waiting request out of its queue. A running task is only told. */
+  signal?: AbortSignal | undefined;
+}
+
+/** Decides whose work runs next. Make one with `createScheduler`. */
+export class Scheduler {
+  /** @internal */
+  readonly engine: Engine;
+  /** @internal */
+  private readonly putInForce: (policy: PolicyInput) => void;
+
+  /** @internal */
+  constructor(engine: Engine, putInForce: (policy: PolicyInput) => void) {
+    this.engine = engine;
+    this.putInForce = putInForce;
+  }
+
+  /**
+   * Runs `task` in its turn, and holds a slot until it ends. Rejects with a RefusedError, with the signal's
+   * reason, or with what the task throws. Prefer this to `acquire`: it cannot leak a slot.
+   */
+  run<T>(request: SchedulerRequest, task: (context: TaskContext) => T | PromiseLike<T>): Promise<T> {
+    try {
+      if (typeof task !== 'function') throw badArgument('task', 'a function', task);
+      return run(this.engine, this.submit(request), request.signal, task);
+    } catch (error) {
+      return Promise.reject(error);
+    }
+  }
+
+  /** Waits for a slot, for work that does not fit in one function. The caller must release the permit. */
+  async acquire(request: SchedulerRequest): Promise<Permit> {
+    return acquire(this.engine, this.submit(request), request.signal);
+  }
+
+  /** Puts a whole new policy in force, and keeps queues and balances. A bad one throws and changes nothing. */
+  update(policy: PolicyInput): void {
+    this.putInForce(policy);
+  }
+
+  stats(): Stats {
+    return statsOf(this.engine);
+  }
+
+  /** Refuses new work and drains the rest. After `timeout` it refuses what still waits, and resolves. */
+  async close(options: { timeout?: number | string | undefined } = {}): Promise<void> {
+    checkOptions(options, 'timeout');
+    const { timeout = Infinity } = options;
+    const ms =
+      timeout === 'unlimited' ? Infinity : typeof timeout === 'string' ? parseDuration(timeout) : timeout;
+    if (typeof ms !== 'number' || !(ms >= 0)) {
+      throw badArgument('timeout', 'milliseconds, or a duration such as 30s', timeout, 'number');
+    }
+    await this.engine.close(ms);
+  }
+
+  private submit(request: SchedulerRequest): Ticket {
+    const { client, class: name = 'default', cost = 1, signal } = request ?? {};
+    if (typeof client !== 'string') throw badArgument('client', 'a string', client);
+    const { current } = this.engine.classes;
+    const cls = current.get(name);
+    if (cls === undefined)
+      throw badArgument('class', `one of ${[...current.keys()].join(', ')}`, name, 'string');
+    checkAmount('cost', cost);
+    if (signal !== undefined) {
+      if (typeof signal?.throwIfAborted !== 'function') throw badArgument('signal', 'an AbortSignal', signal);
+      if (signal.aborted) cls.counters.decisions.abandoned++;
+      signal.throwIfAborted();
+    }
+    return this.engine.submit(client, cls, cost);
+  }
+}
+
+/** @internal */
+export function engineOf(scheduler: Scheduler): Engine {
+  if (scheduler instanceof Scheduler) return scheduler.engine;
+  throw badArgument('scheduler', 'what createScheduler returns, or app.fairlane', scheduler);
+}
+
+function warn(message: string): void {
+  process.emitWarning(printable(message), 'FairlaneWarning');
+}
+
+function parse(given: PolicyInput): Policy {
+  checkNoStore(given, 'the second argument of createScheduler');
+  const policy = parsePolicy(given);
+  const warning = unreadKeysWarning(given, 'createScheduler');
+  if (warning !== undefined) warn(warning);
+  return policy;
+}
+
+/** Makes a scheduler for a policy. Throws a PolicyError that lists all that is wrong with it. */
+export function createScheduler(policy: PolicyInput = {}, options: SchedulerOptions = {}): Scheduler {
+  checkOptions(options, 'clock', 'store');
+  const { clock = systemClock, store } = options;
+  checkStore(store);
+  if (typeof clock?.now !== 'function' || typeof clock.setTimer !== 'function') {
+    throw badArgument('clock', 'an object with now() and setTimer(callback, ms)', clock);
+  }
+  const engine = new Engine(parse(policy), clock);
+  if (store) engine.share(store, (message, cause) => warn(cause ? `${message}: ${cause.message}` : message));
+  return new Scheduler(engine, (next) => engine.update(parse(next)));
+}

@@ -1,0 +1,49 @@
+import type { Engine } from '../engine/engine.js';
+
+export interface ClassStats {
+  weight: number;
+  queued: number;
+  running: number;
+  /** Requests that were given a slot, and requests that were refused, since the start. */
+  served: number;
+  refused: number;
+  /** Requests that were let in only because of a `dryRun`. */
+  wouldRefuse: number;
+}
+
+export interface Stats {
+  queued: number;
+  running: number;
+  /** How many clients are remembered. */
+  clients: number;
+  /** The cap on `running`; Infinity if there is none. */
+  concurrency: number;
+  classes: Record<string, ClassStats>;
+  /** Only with a store: whether it answers, and how many schedulers were last known to share it. */
+  store?: { up: boolean; gateways: number };
+}
+
+export function statsOf({ dispatcher, capacity, clients, classes, sharing }: Engine): Stats {
+  const rows = [...classes.current.values()].map(({ name, settings, waiting, running, counters }) => {
+    const { decisions, refused, wouldRefuse } = counters;
+    return [
+      name,
+      {
+        weight: settings.weight,
+        queued: waiting.size,
+        running,
+        served: decisions.served,
+        refused,
+        wouldRefuse,
+      },
+    ];
+  });
+  return {
+    queued: dispatcher.waiting,
+    running: capacity.running,
+    clients: clients.size,
+    concurrency: capacity.cap,
+    classes: Object.fromEntries(rows),
+    ...(sharing && { store: { up: sharing.up, gateways: sharing.gateways } }),
+  };
+}

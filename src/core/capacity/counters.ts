@@ -1,0 +1,36 @@
+import { REFUSAL_REASONS, type RefusalReason } from '../../limits/refusal.js';
+
+/** The upper bounds of a histogram's buckets, in milliseconds. One more bucket takes the rest. */
+export const BOUNDS_MS = [1, 2.5, 5, 10, 25, 50, 100, 250, 500, 1000, 2500, 5000, 10_000, 30_000, 60_000];
+
+export class Durations {
+  readonly counts: number[] = new Array(BOUNDS_MS.length + 1).fill(0);
+  totalMs = 0;
+
+  add(ms: number): void {
+    let bucket = 0;
+    while (bucket < BOUNDS_MS.length && ms > (BOUNDS_MS[bucket] as number)) bucket++;
+    (this.counts[bucket] as number)++;
+    this.totalMs += ms;
+  }
+}
+
+/** How a request's wait ends. Each request has exactly one of these, once it is not waiting. */
+export type Decision = 'served' | 'abandoned' | 'exempt' | 'invalid' | RefusalReason;
+
+const DECISIONS: Decision[] = ['served', ...REFUSAL_REASONS, 'abandoned', 'exempt', 'invalid'];
+
+/** What a class has done since the start. They are plain numbers, so that counting costs next to nothing. */
+export class Counters {
+  readonly decisions = Object.fromEntries(DECISIONS.map((name) => [name, 0])) as Record<Decision, number>;
+  wouldRefuse = 0;
+  /** Of the requests that were served, counted when they start. */
+  readonly waits = new Durations();
+  /** How long they held a slot, and what they cost, counted when they end. */
+  readonly services = new Durations();
+  cost = 0;
+
+  get refused(): number {
+    return REFUSAL_REASONS.reduce((sum, reason) => sum + this.decisions[reason], 0);
+  }
+}

@@ -1,0 +1,67 @@
+import { joinLimits, type Limit, type Refill, resolveLimits } from '../../limits/limit.js';
+import type { Policy } from '../../policy/schema.js';
+import type { Rate } from '../../policy/units.js';
+
+/** All that applies to one class, with what it inherits from the top of the policy filled in. */
+export interface ClassSettings {
+  weight: number;
+  weightPer: 'class' | 'client';
+  concurrency: number;
+  refill: Refill | undefined;
+  clientConcurrency: number;
+  pace: Refill | undefined;
+  /** An inherited `perClient` cap is one for all the classes that inherit it. An overridden one is the class's own. */
+  inheritsConcurrency: boolean;
+  inheritsPace: boolean;
+  depth: number;
+  maxWait: number;
+  limits: readonly Limit[];
+}
+
+interface Bucket {
+  rate?: Rate | undefined;
+  burst?: number | undefined;
+}
+
+/** The terms of a `capacity` rate, whose burst defaults to a tenth of a second's worth. */
+export function refillOf({ rate, burst }: Bucket = {}): Refill | undefined {
+  if (rate === undefined || rate.amount === Infinity || burst === Infinity) return undefined;
+  const { amount, windowMs } = rate;
+  return { amount, windowMs, burst: burst ?? Math.max(1, (100 * amount) / windowMs) };
+}
+
+/** A policy as a dry run applies it: with no cap, nothing has cause to wait. */
+export function withoutCaps(policy: Policy): Policy {
+  const classes = Object.entries(policy.classes).map(([name, own]) => [
+    name,
+    own && { ...own, capacity: undefined, perClient: undefined },
+  ]);
+  return { ...policy, capacity: { reserve: 0 }, perClient: {}, classes: Object.fromEntries(classes) };
+}
+
+export function classSettingsOf(policy: Policy): Map<string, ClassSettings> {
+  const paceOf = (own: Bucket): Refill | undefined =>
+    refillOf({ rate: own.rate ?? policy.perClient.rate, burst: own.burst ?? policy.perClient.burst ?? 1 });
+  const sharedPace = paceOf({});
+  const sharedLimits = resolveLimits(policy.limits, 'all');
+
+  const settings = new Map<string, ClassSettings>();
+  for (const [name, own] of Object.entries({ default: null, ...policy.classes } as Policy['classes'])) {
+    const perClient = own?.perClient ?? {};
+    const inheritsPace = perClient.rate === undefined && perClient.burst === undefined;
+    settings.set(name, {
+      weight: own?.weight ?? 1,
+      weightPer: own?.weightPer ?? policy.weightPer,
+      concurrency: own?.capacity?.concurrency ?? Infinity,
+      refill: refillOf(own?.capacity),
+      clientConcurrency: perClient.concurrency ?? policy.perClient.concurrency ?? Infinity,
+      pace: inheritsPace ? sharedPace : paceOf(perClient),
+      inheritsConcurrency: perClient.concurrency === undefined,
+      inheritsPace,
+      depth: own?.queue?.depth ?? policy.queue.depth,
+      maxWait: own?.queue?.maxWait ?? policy.queue.maxWait,
+      limits: joinLimits(resolveLimits(own?.limits ?? [], `class-${encodeURIComponent(name)}`), sharedLimits),
+    });
+  }
+  return settings;
+}

@@ -1,0 +1,321 @@
+import { Sharing, type StoreListener } from '../../cluster/sharing.js';
+import { joinLimits, type Limit } from '../../limits/limit.js';
+import { type LimitStatus, type Refusal, type RefusalReason, refusalOf } from '../../limits/refusal.js';
+import type { Policy } from '../../policy/schema.js';
+import { SECOND } from '../../policy/units.js';
+import { Alarm } from '../../util/alarm.js';
+import type { Clock } from '../../util/clock.js';
+import { Admission } from '../admission/admission.js';
+import { ClientTable } from '../admission/client-table.js';
+import { Ledger } from '../admission/ledger.js';
+import { Capacity } from '../capacity/capacity.js';
+import { Dispatcher } from '../capacity/dispatcher.js';
+import { withoutCaps } from '../capacity/settings.js';
+import { type Outcome, type Settlement, Ticket } from '../capacity/ticket.js';
+import type { TrafficClass } from '../capacity/traffic-class.js';
+import { Classes } from './classes.js';
+import { Decisions } from './decisions.js';
+import type { Store } from './store.js';
+
+export interface Sender {
+  client: string;
+  class: string;
+  userAgent: string | undefined;
+}
+
+/** Hears of requests as they pass. It may not call back in. */
+export interface Observer {
+  onArrival(ticket: Ticket, userAgent: string | undefined): void;
+  onRefusal(ticket: Ticket, refusal: Refusal, now: number): void;
+  /** Of a request that its front has refused, and so has no ticket. */
+  onTurnedAway(request: Sender, refusal: Refusal, now: number): void;
+  /** Only of a request that has run. */
+  onEnd(ticket: Ticket, now: number): void;
+}
+
+/**
+ * The way of a request, without promises, for the fronts and the simulator to drive:
+ *
+ *     limits ──> client's queue ──> dispatcher ──> (the caller's work) ──> settle
+ *
+ * Each public method makes its change, starts whatever can now start, and only then tells the tickets' owners.
+ * So an owner may call back in, and always finds a consistent state.
+ */
+export class Engine {
+  readonly capacity = new Capacity();
+  readonly dispatcher = new Dispatcher(this.capacity);
+  readonly classes = new Classes(this.dispatcher);
+  readonly clients = new ClientTable();
+  /** Called once each, when `close` has drained or given up. */
+  readonly onClose: (() => void)[] = [];
+  observer: Observer | undefined = undefined;
+  sharing: Sharing | undefined = undefined;
+  closing = false;
+  private readonly ledger = new Ledger();
+  readonly admission = new Admission(this.ledger, this.capacity, this.dispatcher, this.classes);
+  private readonly decisions = new Decisions();
+  private readonly alarm: Alarm;
+  /** No waiting request times out before this. */
+  private expiresAt = Infinity;
+  private returning = 0;
+  private onDrained: (() => void)[] = [];
+
+  constructor(
+    public policy: Policy,
+    readonly clock: Clock,
+  ) {
+    this.alarm = new Alarm(clock, () => this.advance(clock.now()));
+    this.update(policy);
+  }
+
+  /** Shares the policy through a store, from now until `close`. */
+  share(store: Store, listener: StoreListener): Sharing {
+    this.sharing = new Sharing(this, store, listener);
+    return this.sharing;
+  }
+
+  /** Takes a request in. If the ticket comes back still waiting, set its `onDecision`. */
+  submit(
+    key: string,
+    cls: TrafficClass,
+    cost: number,
+    extraLimits?: readonly Limit[],
+    userAgent?: string,
+  ): Ticket {
+    const now = this.clock.now();
+    const client = this.clients.visit(key, now);
+    const limits = extraLimits ? joinLimits(extraLimits, cls.settings.limits) : cls.settings.limits;
+    const ticket = new Ticket(client.queueIn(cls), cost, limits, now);
+    client.open++;
+    this.capacity.activity.see(client, now);
+    this.observer?.onArrival(ticket, userAgent);
+
+    // A timer may be late, and this request must not be judged against those that should have gone by now.
+    if (Math.min(this.dispatcher.nextAt, this.expiresAt) <= now) this.startAndExpire(now);
+    if (this.closing) this.refuse(ticket, refusalOf('closing', SECOND), now);
+    else if (this.sharing !== undefined) this.sharing.judge(ticket, now);
+    else this.admit(ticket, now);
+    this.advance(now);
+    return ticket;
+  }
+
+  /** Ends a request in any state. One that still waits is abandoned, and keeps what it spent. */
+  end(ticket: Ticket, settlement?: Settlement): void {
+    if (ticket.state === 'ended' || ticket.state === 'refused') return;
+    const now = this.clock.now();
+    ticket.onDecision = undefined;
+    const { counters } = ticket.queue.cls;
+    if (ticket.state === 'waiting') {
+      if (!this.sharing?.asking.delete(ticket)) this.dispatcher.withdraw(ticket);
+      counters.decisions.abandoned++;
+    } else {
+      this.leaveSlot(ticket, now, settlement?.outcome);
+      if (settlement?.cost !== undefined) this.settleCost(ticket, settlement.cost, now);
+      if (settlement !== undefined) this.ledger.settle(ticket, settlement, now);
+      counters.services.add(ticket.heldMs);
+      counters.cost += ticket.settledCost;
+      this.observer?.onEnd(ticket, now);
+    }
+    this.retire(ticket, 'ended', now);
+    this.advance(now);
+  }
+
+  /** Settles the true cost of a request that has started and not ended. A later cost settles only the rest. */
+  correctCost(ticket: Ticket, cost: number): void {
+    if (ticket.state === 'waiting' || ticket.state === 'ended' || ticket.state === 'refused') return;
+    const now = this.clock.now();
+    this.settleCost(ticket, cost, now);
+    this.advance(now);
+  }
+
+  /** Frees the slot of a request that stays open, such as a stream. It is settled when it ends. */
+  giveSlotBack(ticket: Ticket): void {
+    if (ticket.state !== 'running') return;
+    const now = this.clock.now();
+    this.leaveSlot(ticket, now);
+    this.advance(now);
+  }
+
+  /** Gets a slotless request a slot again, ahead of the queue. If it is left returning, set its `onDecision`. */
+  retakeSlot(ticket: Ticket): void {
+    if (ticket.state !== 'slotless') return;
+    ticket.state = 'returning';
+    ticket.queue.cls.returning.push(ticket);
+    this.returning++;
+    this.advance(this.clock.now());
+  }
+
+  limitsOf(ticket: Ticket): LimitStatus[] {
+    return this.ledger.status(ticket, this.clock.now());
+  }
+
+  /** Puts a whole new policy in force. Queues and balances are kept. */
+  update(policy: Policy): void {
+    const now = this.clock.now();
+    if (policy.fairness !== this.policy.fairness) this.dispatcher.restart(this.classes.all);
+    this.policy = policy;
+    this.ledger.changedAt = now;
+    this.clients.max = policy.client.max;
+    this.clients.newFor = policy.client.newFor;
+    this.admission.dryRun = policy.dryRun;
+    const inForce = policy.dryRun ? withoutCaps(policy) : policy;
+    this.capacity.configure(inForce, now);
+    this.classes.configure(inForce, now);
+    this.sharing?.configure();
+    this.expiresAt = now;
+    this.reconsider();
+  }
+
+  /** Starts whatever a change of caps lets start. */
+  reconsider(): void {
+    this.dispatcher.wakeAll();
+    this.advance(this.clock.now());
+  }
+
+  /** Changes a class's weight until the next `update`. */
+  setWeight(name: string, weight: number): void {
+    this.classes.setWeight(name, weight);
+    this.sharing?.publishWeight(name, weight);
+    this.advance(this.clock.now());
+  }
+
+  /** Refuses new requests. Resolves when nothing waits or runs, or after `timeout`, when those that wait are refused. */
+  async close(timeout: number): Promise<void> {
+    this.closing = true;
+    await new Promise<void>((resolve) => {
+      const giveUp = (): void => {
+        const now = this.clock.now();
+        for (const ticket of this.classes.all.flatMap((cls) => [...cls.waiting]))
+          this.drop(ticket, 'closing', now);
+        for (const ticket of this.sharing?.asking ?? [])
+          this.refuse(ticket, refusalOf('closing', SECOND), now);
+        this.sharing?.asking.clear();
+        this.advance(now);
+        resolve();
+      };
+      const cancel = timeout === Infinity ? undefined : this.clock.setTimer(giveUp, timeout);
+      this.onDrained.push(() => {
+        cancel?.();
+        resolve();
+      });
+      this.advance(this.clock.now());
+    });
+    if (this.sharing !== undefined) await this.sharing.close();
+    for (const closed of this.onClose.splice(0)) closed();
+  }
+
+  /** Puts a request in its queue, or refuses it. This and `refuse` are steps: the caller must `advance` after them. */
+  admit(ticket: Ticket, now: number): void {
+    const refusal = this.admission.judge(ticket, now);
+    if (refusal === undefined) this.enqueue(ticket, now);
+    else this.refuse(ticket, refusal, now);
+  }
+
+  private enqueue(ticket: Ticket, now: number): void {
+    this.ledger.spend(ticket, now);
+    if (ticket.wouldRefuse !== undefined) {
+      ticket.queue.cls.counters.wouldRefuse++;
+      this.clients.markRefused(ticket.queue.client, now);
+    }
+    this.dispatcher.add(ticket);
+    this.expiresAt = Math.min(this.expiresAt, now + ticket.queue.cls.settings.maxWait);
+    if (this.dispatcher.waiting <= this.policy.queue.total) return;
+    const before = this.dispatcher.waiting;
+    this.startAll(now);
+    if (this.dispatcher.waiting === before)
+      this.drop(this.classes.mostExpendable() as Ticket, 'queue-full', now);
+  }
+
+  advance(now: number): void {
+    this.startAndExpire(now);
+    if (this.dispatcher.waiting > 0) this.alarm.ringBy(Math.min(this.dispatcher.nextAt, this.expiresAt), now);
+    else {
+      this.alarm.clear();
+      this.expiresAt = Infinity;
+      if (this.closing && this.capacity.running === 0 && !this.sharing?.asking.size)
+        for (const drained of this.onDrained.splice(0)) drained();
+    }
+    this.decisions.announce();
+  }
+
+  private startAndExpire(now: number): void {
+    this.startAll(now);
+    if (this.expiresAt > now) return;
+    this.expiresAt = Infinity;
+    for (const cls of this.classes.all) {
+      const { waiting, settings } = cls;
+      while (waiting.first !== undefined && waiting.first.arrivedAt + settings.maxWait <= now) {
+        this.drop(waiting.first, 'timeout', now);
+      }
+      this.expiresAt = Math.min(this.expiresAt, (waiting.first?.arrivedAt ?? Infinity) + settings.maxWait);
+    }
+    this.startAll(now);
+  }
+
+  private startAll(now: number): void {
+    if (this.returning > 0) this.startReturning(now);
+    for (let ticket = this.dispatcher.dispatch(now); ticket; ticket = this.dispatcher.dispatch(now)) {
+      ticket.state = 'running';
+      const { counters } = ticket.queue.cls;
+      counters.decisions.served++;
+      counters.waits.add(now - ticket.arrivedAt);
+      this.decisions.add(ticket);
+    }
+  }
+
+  private startReturning(now: number): void {
+    const { capacity } = this;
+    for (const cls of this.classes.all) {
+      for (const ticket of cls.returning) {
+        if (!capacity.hasSlot || cls.running >= cls.settings.concurrency) break;
+        if (!capacity.clientHasSlot(ticket.queue)) continue;
+        this.leaveSlot(ticket, now);
+        capacity.takeSlot(ticket, now);
+        ticket.state = 'running';
+        this.decisions.add(ticket);
+      }
+    }
+  }
+
+  /** Makes a running or returning request slotless. */
+  private leaveSlot(ticket: Ticket, now: number, outcome: Outcome = 'ok'): void {
+    if (ticket.state === 'returning') {
+      ticket.queue.cls.returning.remove(ticket);
+      this.returning--;
+    } else if (ticket.state === 'running') {
+      this.capacity.freeSlot(ticket, outcome, this.dispatcher.waiting, now);
+      if (ticket.timed) this.dispatcher.recharge(ticket, ticket.heldMs);
+      this.dispatcher.wake(ticket.queue);
+    }
+    ticket.state = 'slotless';
+  }
+
+  private settleCost(ticket: Ticket, cost: number, now: number): void {
+    const difference = cost - ticket.settledCost;
+    if (difference === 0) return;
+    ticket.settledCost = cost;
+    this.ledger.correctCost(ticket, difference, now);
+    this.capacity.spend(ticket.queue, difference, now);
+    if (!ticket.timed) this.dispatcher.recharge(ticket, cost);
+    this.dispatcher.wake(ticket.queue);
+  }
+
+  private drop(ticket: Ticket, reason: RefusalReason, now: number): void {
+    this.refuse(ticket, this.admission.drop(ticket, reason, now), now);
+  }
+
+  refuse(ticket: Ticket, refusal: Refusal, now: number): void {
+    ticket.refusal = refusal;
+    ticket.queue.cls.counters.decisions[refusal.reason]++;
+    this.observer?.onRefusal(ticket, refusal, now);
+    if (refusal.reason !== 'overloaded') this.clients.markRefused(ticket.queue.client, now);
+    this.retire(ticket, 'refused', now);
+    this.decisions.add(ticket);
+  }
+
+  private retire(ticket: Ticket, state: 'ended' | 'refused', now: number): void {
+    const { client } = ticket.queue;
+    ticket.state = state;
+    if (--client.open === 0) this.clients.markIdle(client, now);
+  }
+}

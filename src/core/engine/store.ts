@@ -1,0 +1,66 @@
+import type { Limit } from '../../limits/limit.js';
+
+/** What a request needs of one limit to pass, and what it then spends. */
+export interface Charge {
+  limit: Limit;
+  needed: number;
+  amount: number;
+}
+
+/** Where a client stands under one limit, after a request was judged. */
+export interface Standing {
+  /** How long the request would have had to wait. 0 if it passed this limit. */
+  waitMs: number;
+  remaining: number;
+  resetMs: number;
+}
+
+/** `at` is on the store's clock. There is a standing for each charge. */
+export interface Judgement {
+  at: number;
+  standings: Standing[];
+}
+
+/** A change to what was spent at `spentAt`; without that, a new spend. */
+export interface Correction {
+  limit: Limit;
+  difference: number;
+  spentAt: number | undefined;
+}
+
+/** A gateway's bid for part of one cap. `inUse` stays its own even if it is granted less. */
+export interface Bid {
+  name: string;
+  total: number;
+  wanted: number;
+  inUse: number;
+}
+
+export interface Exchanged {
+  at: number;
+  /** For each bid, as much as the other gateways leave free. */
+  granted: number[];
+  /** The last report of each other live gateway, by its id. */
+  reports: Map<string, string>;
+}
+
+/** One scheduler's line to the store. Every call settles within the store's deadline. */
+export interface StoreConnection {
+  /** In one step: spends on the enforced limits if they all pass, and on the dry ones if those pass too. */
+  charge(client: string, charges: readonly Charge[]): Promise<Judgement>;
+  correct(client: string, corrections: readonly Correction[]): Promise<void>;
+  /** In one step: renews this gateway's leases and report, and reads the others'. */
+  exchange(report: string, bids: readonly Bid[]): Promise<Exchanged>;
+  /** Resolves only if the part of the store that last failed takes writes again. */
+  check(): Promise<void>;
+  /** Gives up this gateway's leases. It does not reject. */
+  close(): Promise<void>;
+}
+
+/** Where several schedulers keep one policy's balances and capacity. Make one with `redisStore`. */
+export interface Store {
+  readonly onError: 'local' | 'refuse';
+  readonly shareCapacity: boolean;
+  /** @internal */
+  connect(gateway: string): StoreConnection;
+}

@@ -1,0 +1,181 @@
+import type { Ranked } from '../../util/heap.js';
+import { type Link, List } from '../../util/list.js';
+import { Rota } from './rota.js';
+
+/** How many unused turns a flow may bank, and how many express turns may come in a row. */
+const BANKED_TURNS = 16;
+
+/** Over how many rounds a class makes up for having paid too little or too much. */
+const CATCH_UP_ROUNDS = 8;
+
+/** Past this many steps from zero, adding a step to a round would lose too many of its bits. */
+const PRECISE_STEPS = 2 ** 36;
+
+/** Something that takes turns: a class among classes, or a client's queue within its class. */
+export class Flow implements Ranked {
+  /** The round of its next ordinary turn. Never before `paidUntil`. */
+  rank = 0;
+  /** The round up to which it has been served. Before the current round that is credit, after it debt. */
+  paidUntil = 0;
+  /** Which numbering of the rounds the two above are in. A flow from any other counts as new. */
+  epoch = -1;
+  order = 0;
+  heapIndex = -1;
+  expressLink: Link<Flow> | undefined = undefined;
+}
+
+/**
+ * Deficit round robin with an express lane.
+ *
+ * Each round gives every flow its weight in charge, so a turn that is charged c lasts c / weight rounds.
+ * Rather than visit each flow in each round, flows wait in a rota by the round in which their deficit is
+ * made up, and `round` jumps there. Rounds pass only by ordinary turns, so a flow that is away earns credit,
+ * or repays debt, at just the pace at which it would have been served.
+ *
+ * A flow with credit stands in the express lane as well as in the rota, and goes by whichever comes first.
+ */
+export class RoundRobin<T extends Flow> {
+  /** Rounds that have passed, less those that a class with `weightPer: client` has paid for. */
+  unpaidRounds = 0;
+  private readonly ordinary = new Rota<T>();
+  private readonly express = new List<Flow>();
+  private round = 0;
+  private epoch = 0;
+  /** How far the express lane's charges are ahead of the ordinary ones, and how far they may be. */
+  private lead = 0;
+  private maxLead = 0;
+
+  get size(): number {
+    return this.ordinary.size;
+  }
+
+  has(flow: T): boolean {
+    return this.ordinary.has(flow);
+  }
+
+  /** Adds a flow that had nothing waiting, at the back of the round. Its first turn will last `step` rounds. */
+  join(flow: T, step: number): void {
+    this.enter(flow, step, 1);
+  }
+
+  /** Adds a flow that a cap had held, at the place that it had. */
+  resume(flow: T, step: number): void {
+    this.enter(flow, step, 0);
+  }
+
+  leave(flow: T): void {
+    this.ordinary.remove(flow);
+    this.review(flow, 0);
+  }
+
+  /** Whose turn it is. Asking changes nothing. */
+  next(): T | undefined {
+    return this.isExpressTurn() ? (this.express.first as T) : this.ordinary.first;
+  }
+
+  /** Charges `next()` for its turn. Returns whether it paid with credit, which `settle` needs to know. */
+  serve(flow: T, charge: number, weight: number): boolean {
+    const express = this.isExpressTurn();
+    if (!express && flow.rank > this.round) {
+      this.unpaidRounds += flow.rank - this.round;
+      this.round = flow.rank;
+    }
+    this.keepPrecise(charge / weight);
+    // With nobody else waiting, an express turn is at nobody's expense.
+    this.addLead(express && this.size > 1 ? charge : -charge);
+    this.leaveExpress(flow);
+    this.move(flow, charge / weight, express);
+    return express;
+  }
+
+  /** Corrects the charge of an earlier turn. The flow may have left since. */
+  settle(flow: T, difference: number, weight: number, express: boolean): void {
+    this.addLead(express ? difference : -difference);
+    this.move(flow, difference / weight, express);
+  }
+
+  /**
+   * What an ordinary turn should count for, so that turns, each shared among all who wait, add up to the rounds
+   * that pass. Rounds pass in lumps, so the gap is closed gently. Only so much can be paid in advance.
+   */
+  payForRounds(charge: number): number {
+    this.unpaidRounds = Math.max(this.unpaidRounds, (1 - CATCH_UP_ROUNDS) * charge);
+    const due = Math.max(0, charge + (this.unpaidRounds - charge) / CATCH_UP_ROUNDS);
+    this.unpaidRounds -= due / this.size;
+    return due;
+  }
+
+  /** Restates a flow's credit or debt after its weight was multiplied by `factor`, so the change acts at once. */
+  reweigh(flow: T, factor: number): void {
+    flow.paidUntil = this.round + (flow.paidUntil - this.round) / factor;
+    flow.rank = this.round + (flow.rank - this.round) / factor;
+    if (this.has(flow)) this.ordinary.update(flow);
+  }
+
+  /** Forgets all credit and debt. */
+  restart(): void {
+    this.epoch++;
+    this.round = this.unpaidRounds = this.lead = this.maxLead = 0;
+    for (const flow of this.ordinary.values()) {
+      flow.epoch = this.epoch;
+      flow.rank = flow.paidUntil = 0;
+      this.ordinary.update(flow);
+      this.leaveExpress(flow);
+    }
+  }
+
+  private isExpressTurn(): boolean {
+    return this.express.size > 0 && (this.lead === 0 || this.lead < this.maxLead || this.size === 1);
+  }
+
+  private enter(flow: T, step: number, stepsBehind: number): void {
+    this.keepPrecise(step);
+    if (flow.epoch !== this.epoch) {
+      flow.epoch = this.epoch;
+      flow.rank = flow.paidUntil = this.round - step;
+    }
+    flow.paidUntil = Math.max(flow.paidUntil, this.round - BANKED_TURNS * step);
+    flow.rank = Math.max(stepsBehind > 0 ? flow.paidUntil : flow.rank, this.round + stepsBehind * step);
+    this.ordinary.add(flow);
+    this.review(flow, step);
+  }
+
+  /** An express turn costs a flow its place in the round only once its credit is gone. */
+  private move(flow: T, step: number, express: boolean): void {
+    flow.paidUntil += step;
+    const rank = Math.max(flow.paidUntil, express ? flow.rank : flow.rank + step);
+    const moved = rank !== flow.rank;
+    flow.rank = rank;
+    if (moved && this.has(flow)) this.ordinary.update(flow);
+    this.review(flow, step);
+  }
+
+  /** Keeps a flow in the express lane while it waits with credit. A sliver of a step is rounding error. */
+  private review(flow: T, step: number): void {
+    if (this.has(flow) && this.round - flow.paidUntil > Math.abs(step) / 1000) {
+      flow.expressLink ??= this.express.push(flow);
+    } else this.leaveExpress(flow);
+  }
+
+  private leaveExpress(flow: T): void {
+    if (flow.expressLink !== undefined) this.express.remove(flow.expressLink);
+    flow.expressLink = undefined;
+  }
+
+  private addLead(charge: number): void {
+    this.lead = Math.max(0, this.lead + charge);
+    this.maxLead = this.lead === 0 ? 0 : Math.max(this.maxLead, BANKED_TURNS * charge);
+  }
+
+  /** Numbers the rounds from zero again before they grow so large that `step` would vanish in them. */
+  private keepPrecise(step: number): void {
+    if (step === 0 || this.round < step * PRECISE_STEPS) return;
+    this.epoch++;
+    for (const flow of this.ordinary.values()) {
+      flow.rank -= this.round;
+      flow.paidUntil -= this.round;
+      flow.epoch = this.epoch;
+    }
+    this.round = 0;
+  }
+}

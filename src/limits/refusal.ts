@@ -1,0 +1,76 @@
+import type { Limit } from './limit.js';
+
+export type RefusalReason = 'limit' | 'queue-full' | 'timeout' | 'overloaded' | 'closing' | 'store';
+
+/** What remains of one limit for one client. */
+export interface LimitStatus {
+  name: string;
+  /** The unit of `quota` and `remaining`. */
+  count: Limit['count'];
+  /** The limit's rate: `quota` in every `windowMs`. */
+  quota: number;
+  windowMs: number;
+  remaining: number;
+  /** The time until all of it is back or, when nothing remains, until some is. */
+  resetMs: number;
+}
+
+/** A refusal as plain data. Fronts answer floods from this, without the cost of an Error. */
+export interface Refusal {
+  reason: RefusalReason;
+  status: number;
+  retryAfterMs: number;
+  /** The limit that asks for the longest wait, if a limit refused. */
+  limit: Limit | undefined;
+}
+
+const REASONS: Record<RefusalReason, { status: number; cause: string }> = {
+  limit: { status: 429, cause: 'This client is over its rate limit.' },
+  'queue-full': { status: 429, cause: 'This client has too many requests waiting; send fewer at once.' },
+  timeout: { status: 429, cause: 'This request waited too long for its turn; send fewer at once.' },
+  overloaded: { status: 503, cause: 'The service has more requests than it can take.' },
+  closing: { status: 503, cause: 'The service is shutting down.' },
+  store: { status: 503, cause: 'The service cannot check its limits just now.' },
+};
+
+export const REFUSAL_REASONS = Object.keys(REASONS) as RefusalReason[];
+
+/** A reason, with the name of the limit if there is one. */
+export function causeOf({ reason, limit }: Refusal): string {
+  return limit === undefined ? reason : `limit ${limit.name}`;
+}
+
+export function refusalOf(reason: RefusalReason, retryAfterMs: number, limit?: Limit): Refusal {
+  return { reason, status: limit?.status ?? REASONS[reason].status, retryAfterMs, limit };
+}
+
+/** `Retry-After`: whole seconds, rounded up, at least 1. */
+export function retryAfterSeconds({ retryAfterMs }: Refusal): number {
+  return Math.max(1, Math.ceil(retryAfterMs / 1000));
+}
+
+/** Says why, and what to do. */
+export function describeRefusal(refusal: Refusal): string {
+  const advice = `${REASONS[refusal.reason].cause} Try again in ${retryAfterSeconds(refusal)} s.`;
+  const message = refusal.limit?.message;
+  return message === undefined ? advice : `${advice} ${message}`;
+}
+
+/** The scheduler did not let a request run. Nothing was spent. */
+export class RefusedError extends Error {
+  override readonly name = 'RefusedError';
+  readonly reason: RefusalReason;
+  /** The HTTP status that fits: 429 or 503. */
+  readonly status: number;
+  readonly retryAfterMs: number;
+
+  constructor(
+    refusal: Refusal,
+    readonly limits: readonly LimitStatus[],
+  ) {
+    super(describeRefusal(refusal));
+    this.reason = refusal.reason;
+    this.status = refusal.status;
+    this.retryAfterMs = refusal.retryAfterMs;
+  }
+}
