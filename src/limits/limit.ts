@@ -13,6 +13,8 @@ export interface Limit extends Refill {
   name: string;
   algorithm: NonNullable<LimitPolicy['algorithm']>;
   count: NonNullable<LimitPolicy['count']>;
+  /** Whose balance it is: the client's, or that of its outermost group. */
+  per: NonNullable<LimitPolicy['per']>;
   refund: readonly number[];
   status: number;
   message: string | undefined;
@@ -44,9 +46,15 @@ export function wholeMs(wait: number): number {
 
 function withDefaults({ rate, ...given }: LimitPolicy, place: string): Limit {
   const { amount, windowMs } = rate;
-  const { algorithm = 'token-bucket', count = rate.bytes ? 'bytes' : 'cost' } = given;
+  const { algorithm = 'token-bucket', count = rate.bytes ? 'bytes' : 'cost', per = 'client' } = given;
   const isBucket = algorithm === 'token-bucket';
-  const parts = [place, formatDuration(windowMs), !isBucket && algorithm, count !== 'cost' && count];
+  const parts = [
+    place,
+    formatDuration(windowMs),
+    !isBucket && algorithm,
+    count !== 'cost' && count,
+    per === 'group' && per,
+  ];
   return {
     amount,
     windowMs,
@@ -54,6 +62,7 @@ function withDefaults({ rate, ...given }: LimitPolicy, place: string): Limit {
     name: given.name ?? parts.filter(Boolean).join('-'),
     algorithm,
     count,
+    per,
     refund: given.refund ?? [],
     status: given.status ?? 429,
     message: given.message,

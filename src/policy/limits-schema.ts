@@ -10,6 +10,7 @@ export function limitsSchema(values: Values) {
     algorithm: choice('token-bucket', 'sliding-log', 'sliding-counter', 'fixed-window').optional(),
     name: text('a name of up to 100 printable ASCII characters', /^[ -~]{1,100}$/).optional(),
     count: choice('cost', 'requests', 'bytes').optional(),
+    per: choice('client', 'group').optional(),
     refund: list(
       values.number('an HTTP status', (n) => Number.isInteger(n) && n >= 100 && n < 600),
     ).optional(),

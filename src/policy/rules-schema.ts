@@ -23,6 +23,13 @@ export const keySources = list(
   1,
 );
 
+export const MOST_GROUP_LEVELS = 4;
+export const groupLevels = list(
+  parsed('ip, network, header:NAME, cookie:NAME or query:NAME', (given) =>
+    SOURCES.test(given) || /^network(:\d+\/\d+)?$/.test(given) ? given : undefined,
+  ),
+);
+
 /** Text, which YAML takes for a number if it looks like one. A number that has lost digits is refused. */
 function readText(input: unknown): string | undefined {
   if (typeof input === 'number') return Math.abs(input) <= Number.MAX_SAFE_INTEGER ? `${input}` : undefined;
@@ -75,6 +82,7 @@ export function rulesSchema(values: Values) {
     ...routeSchema(values).shape,
     key: keySources.optional(),
     client: clientName.optional(),
+    group: groupLevels.optional(),
     holdStreams: values.flag.optional(),
     exempt: values.flag.optional(),
   });

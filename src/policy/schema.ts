@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { type Listen, parseListen, parseOrigin, parseUpstream } from './addresses.js';
 import { limitsSchema } from './limits-schema.js';
-import { className, headerName, keySources, range, rulesSchema } from './rules-schema.js';
+import { className, groupLevels, headerName, keySources, range, rulesSchema } from './rules-schema.js';
 import { storeSchema } from './store-schema.js';
 import { choice, list, named, parsed, type Source, section, text, Values, value } from './values.js';
 
@@ -33,7 +33,8 @@ export function policySchema(source: Source) {
   const trafficClass = section({
     weight: values.weight().default(1),
     weightPer: weightPer.optional(),
-    capacity: section(cap).optional(),
+    priority: values.number('a whole number such as 1 or -1', Number.isSafeInteger).default(0),
+    capacity: section({ ...cap, reserve: values.whole(0).optional() }).optional(),
     perClient: section(cap).optional(),
     queue: section(queue).partial().optional(),
     limits,
@@ -55,12 +56,16 @@ export function policySchema(source: Source) {
     limits,
     fairness: choice('cost', 'time').default('cost'),
     weightPer: weightPer.default('class'),
+    priorityFloor: values
+      .number('a number from 0 to under 1, such as 0.1', (n) => n >= 0 && n < 1)
+      .default(0.1),
     dryRun: values.flag.default(false),
     classes: named(className, trafficClass.nullable()).default({}),
     client: section({
       max: values.count(1).default(100_000),
       newFor: values.duration().default(10_000),
       key: keySources.default(['ip']),
+      group: groupLevels.default([]),
       trustProxy: list(range).default([]),
       ipHeader: headerName.default('x-forwarded-for'),
       ipv4Prefix: values.whole(0, 32).default(32),

@@ -1,0 +1,52 @@
+import { Heap, type Ranked } from './heap.js';
+
+/** One key's count, with the counts below it. Its `rank` is the count, negated, so that a heap gives the largest. */
+class Entry<Key> implements Ranked {
+  rank = 0;
+  order = 0;
+  heapIndex = -1;
+  below: { byKey: Map<Key, Entry<Key>>; bySize: Heap<Entry<Key>> } | undefined = undefined;
+
+  constructor(readonly key: Key) {}
+}
+
+/** Counts by path, as a directory's size includes its files, and finds the heaviest path. Nothing is kept for a count of 0. */
+export class Tally<Key> {
+  private readonly root = new Entry(undefined as Key);
+  private increases = 0;
+
+  /** Adds `by`, which may be negative, to the count of `path` and of each of its beginnings. */
+  change(path: readonly Key[], by: number): void {
+    let parent = this.root;
+    parent.rank -= by;
+    for (const key of path) {
+      parent.below ??= { byKey: new Map(), bySize: new Heap() };
+      const { byKey, bySize } = parent.below;
+      const entry = byKey.get(key) ?? new Entry(key);
+      bySize.remove(entry);
+      entry.rank -= by;
+      if (entry.rank === 0) {
+        byKey.delete(key);
+        return;
+      }
+      byKey.set(key, entry);
+      bySize.add(entry, by > 0 ? -++this.increases : entry.order);
+      parent = entry;
+    }
+  }
+
+  /** The empty path counts everything. */
+  count(path: readonly Key[]): number {
+    let entry: Entry<Key> | undefined = this.root;
+    for (const key of path) entry = entry?.below?.byKey.get(key);
+    return Math.abs(entry?.rank ?? 0);
+  }
+
+  /** Takes the largest count at each level, and among equals the one that grew last. */
+  heaviest(): Key[] {
+    const path: Key[] = [];
+    for (let entry = this.root.below?.bySize.first; entry !== undefined; entry = entry.below?.bySize.first)
+      path.push(entry.key);
+    return path;
+  }
+}
