@@ -10,16 +10,23 @@ import type { Verdict } from '../http/rules.js';
 import { type Refusal, refusalOf } from '../limits/refusal.js';
 import { SECOND } from '../policy/units.js';
 import { Deadline } from './deadline.js';
-import { FAULTS, type Fault } from './faults.js';
+import { FAULTS, type Fault, type UpstreamFault } from './faults.js';
 import { requestHeaders } from './headers.js';
-import type { ReverseProxy } from './proxy.js';
-import { Relay } from './relay.js';
+import { type ProxyContext, Relay, type RelayOwner } from './relay.js';
 import { cut, finish, respond } from './respond.js';
 import { Slot } from './slot.js';
 import { Upload } from './upload.js';
 
 /** How a request reached the gateway. */
 export type Arrival = 'request' | 'awaits-continue' | 'websocket';
+
+/** Whoever keeps the list of open exchanges, and is told of their faults and their ends. */
+export interface ExchangeOwner extends ProxyContext {
+  /** Whether the gateway is stopping, and so refuses new requests. */
+  readonly closing: boolean;
+  noteFault(fault: UpstreamFault, error: Error | undefined): void;
+  forget(exchange: Exchange): void;
+}
 
 const CLOSING = refusalOf('closing', SECOND);
 
@@ -29,7 +36,7 @@ const CLOSING = refusalOf('closing', SECOND);
  * It has two ends, which come in either order. The work ends (`working` turns false) when the backend has no more
  * to do, and that frees the slot. The response is `over` when the client has it all, or has left.
  */
-export class Exchange {
+export class Exchange implements RelayOwner {
   working = true;
   over = false;
   /** How it ended, for the access log: `served`, `abandoned`, a refusal's reason or a fault. */
@@ -46,7 +53,7 @@ export class Exchange {
   private unqueued: Decision = 'abandoned';
 
   constructor(
-    readonly proxy: ReverseProxy,
+    readonly proxy: ExchangeOwner,
     readonly request: IncomingMessage,
     readonly response: ServerResponse,
     readonly incoming: Incoming,

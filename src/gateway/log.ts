@@ -1,6 +1,20 @@
+import type { ServerResponse } from 'node:http';
+import type { Ticket } from '../core/capacity/ticket.js';
+import type { Incoming } from '../http/incoming.js';
+import type { Verdict } from '../http/rules.js';
 import { SparingLog } from '../http/sparing-log.js';
-import type { Exchange } from './exchange.js';
 import type { Fault } from './faults.js';
+
+/** What the access log reads from a request that has ended. */
+export interface FinishedRequest {
+  readonly incoming: Incoming;
+  readonly verdict: Verdict;
+  readonly response: ServerResponse;
+  readonly result: string;
+  readonly ticket: Ticket | undefined;
+  readonly slot: { readonly admittedAt: number } | undefined;
+  readonly relay: { readonly status: number | undefined; readonly bytes: number } | undefined;
+}
 
 /** JSON leaves some characters as they are that a terminal would obey. */
 export function escapeLine(line: string): string {
@@ -15,7 +29,7 @@ export class Log extends SparingLog {
   }
 
   /** The query is left out, since it may hold a credential. */
-  access({ incoming, verdict, ticket, slot, relay, response, result }: Exchange, now: number): void {
+  access({ incoming, verdict, ticket, slot, relay, response, result }: FinishedRequest, now: number): void {
     const arrivedAt = ticket?.arrivedAt ?? now;
     const ms = (time: number): number => Math.round(time * 10) / 10;
     const line = {

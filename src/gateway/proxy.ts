@@ -8,7 +8,7 @@ import { Incoming } from '../http/incoming.js';
 import { splitTarget } from '../http/path.js';
 import type { Policy } from '../policy/schema.js';
 import { systemClock } from '../util/clock.js';
-import { type Arrival, Exchange } from './exchange.js';
+import { type Arrival, Exchange, type ExchangeOwner } from './exchange.js';
 import type { UpstreamFault } from './faults.js';
 import { countHeader, hasOtherCoding } from './headers.js';
 import type { Log } from './log.js';
@@ -32,7 +32,7 @@ function objectionTo({ method, rawHeaders, headers }: IncomingMessage, target: s
 }
 
 /** What all of a gateway's exchanges share, and the list of those that are open. */
-export class ReverseProxy {
+export class ReverseProxy implements ExchangeOwner {
   readonly engine: Engine;
   readonly exchanges = new Set<Exchange>();
   readonly gate: Gate;

@@ -1,16 +1,58 @@
+import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Duplex } from 'node:stream';
+import type { Outcome, Ticket } from '../core/capacity/ticket.js';
+import type { Engine } from '../core/engine/engine.js';
 import { afterReads } from '../http/batch.js';
-import type { Headers } from '../http/incoming.js';
+import type { Gate } from '../http/gate.js';
+import type { Headers, Incoming } from '../http/incoming.js';
 import { outcomeOf } from '../http/outcome.js';
+import type { Verdict } from '../http/rules.js';
 import { EVENT_STREAM } from '../http/streams.js';
-import type { Exchange } from './exchange.js';
+import type { Policy } from '../policy/schema.js';
+import type { Deadline } from './deadline.js';
 import { type Fault, faultOf } from './faults.js';
 import type { RawHeaders } from './headers.js';
 import { Meter } from './metering/meter.js';
+import type { Slot } from './slot.js';
 import { openTunnel } from './tunnel.js';
-import type { UploadObserver } from './upload.js';
+import type { Upload, UploadObserver } from './upload.js';
 import { asteriskCall } from './upstream/asterisk-call.js';
 import { type Call, type Head, type Outgoing, type Receiver, UndiciCall } from './upstream/call.js';
+import type { Upstream } from './upstream/upstream.js';
+
+/** What all of a gateway's requests share. A reload can replace `policy` and `upstream`, so read them at each use. */
+export interface ProxyContext {
+  readonly engine: Engine;
+  readonly gate: Gate;
+  readonly policy: Policy;
+  readonly upstream: Upstream;
+}
+
+/** The client's side of a relay: the request to carry, and the response to write. */
+interface Downstream {
+  readonly request: IncomingMessage;
+  readonly incoming: Incoming;
+  readonly verdict: Verdict;
+  readonly upload: Upload | undefined;
+  readonly response: ServerResponse;
+}
+
+/** Whoever started a relay. It holds the slot and the deadline, and it alone ends the request. */
+export interface RelayOwner extends Downstream {
+  readonly proxy: ProxyContext;
+  readonly ticket: Ticket | undefined;
+  readonly slot: Slot | undefined;
+  readonly deadline: Deadline;
+  /** Whether the backend still has work to do. */
+  readonly working: boolean;
+  /** Whether the client has the whole response, or has left. */
+  readonly over: boolean;
+  /** `served` once the backend has answered in full to a client that was still there. */
+  readonly result: string;
+  complete(outcome: Outcome): void;
+  finishResponse(): void;
+  fail(fault: Fault, error?: Error): void;
+}
 
 /** Carries an admitted request to the upstream and its response back, each no faster than the other end reads. */
 export class Relay implements Receiver, UploadObserver {
@@ -28,7 +70,7 @@ export class Relay implements Receiver, UploadObserver {
   private tunnel: Duplex | undefined = undefined;
   private paused = false;
 
-  constructor(private readonly exchange: Exchange) {}
+  constructor(private readonly exchange: RelayOwner) {}
 
   send(method: string, path: string, headers: RawHeaders, upgrade: string | undefined): void {
     const { proxy, deadline, upload } = this.exchange;

@@ -6,14 +6,13 @@ import { checkNoStore, unreadKeysWarning } from '../../policy/fronts.js';
 import { parsePolicy } from '../../policy/parse.js';
 import type { Policy, PolicyInput } from '../../policy/schema.js';
 import { systemClock } from '../../util/clock.js';
-import { List } from '../../util/list.js';
+import { type Link, List } from '../../util/list.js';
 import { canonicalAddress } from '../address.js';
 import { Gate } from '../gate.js';
 import type { Incoming } from '../incoming.js';
 import type { Verdict } from '../rules.js';
 import { type Logger, SparingLog } from '../sparing-log.js';
 import type { Identified } from './identified.js';
-import type { Passage } from './passage.js';
 
 /** How often the requests in progress are looked at. One timer for all is cheaper than one each. */
 const INSPECT_MS = 100;
@@ -28,13 +27,20 @@ interface Addressed {
   socket: { remoteAddress?: string | undefined };
 }
 
+/** An admitted request, which the application's timer looks at until it ends. */
+export interface WatchedRequest {
+  /** Its place in the list of watched requests, while it is in it. */
+  link: Link<WatchedRequest> | undefined;
+  inspect(elapsedMs: number, now: number): void;
+}
+
 /** What the plugin and the middleware share: a scheduler and its gate inside someone else's server. */
 export class Application {
   readonly engine: Engine;
   readonly gate: Gate;
   readonly scheduler: Scheduler;
   readonly log: SparingLog;
-  private readonly admitted = new List<Passage>();
+  private readonly admitted = new List<WatchedRequest>();
   private timer: NodeJS.Timeout | undefined = undefined;
 
   constructor({ store, ...policy }: ApplicationPolicy, logger: Logger) {
@@ -68,19 +74,19 @@ export class Application {
     return verdict;
   }
 
-  watch(passage: Passage): void {
-    passage.link = this.admitted.push(passage);
+  watch(request: WatchedRequest): void {
+    request.link = this.admitted.push(request);
     this.timer ??= setInterval(() => this.inspect(), INSPECT_MS).unref();
   }
 
-  unwatch(passage: Passage): void {
-    if (passage.link !== undefined) this.admitted.remove(passage.link);
-    passage.link = undefined;
+  unwatch(request: WatchedRequest): void {
+    if (request.link !== undefined) this.admitted.remove(request.link);
+    request.link = undefined;
   }
 
   private inspect(): void {
     const now = systemClock.now();
-    for (const passage of [...this.admitted]) passage.inspect(INSPECT_MS, now);
+    for (const request of [...this.admitted]) request.inspect(INSPECT_MS, now);
     if (this.admitted.size > 0) return;
     clearInterval(this.timer);
     this.timer = undefined;

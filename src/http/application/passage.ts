@@ -9,7 +9,7 @@ import type { Incoming } from '../incoming.js';
 import { outcomeOf } from '../outcome.js';
 import type { Verdict } from '../rules.js';
 import { PATIENCE_MS } from '../streams.js';
-import type { Application } from './application.js';
+import type { Application, WatchedRequest } from './application.js';
 import {
   awaitsSmallBody,
   awaitsUpload,
@@ -26,8 +26,8 @@ import {
  * It ends when its response is over, by being sent or left, and its handler has ended. A handler that returned a
  * promise has ended when that settles, and any other when it has answered.
  */
-export abstract class Passage {
-  link: Link<Passage> | undefined = undefined;
+export abstract class Passage implements WatchedRequest {
+  link: Link<WatchedRequest> | undefined = undefined;
   private ticket: Ticket | undefined = undefined;
   private handler: 'not-called' | 'called' | 'pending' | 'ended' = 'not-called';
   private overAt: number | undefined = undefined;
