@@ -1,5 +1,7 @@
 import { isLoopback, parseListen } from './addresses.js';
 import { MOST_SHOWN, nearest, type Problem, show } from './problems.js';
+import { findReserveConflicts } from './reserves.js';
+import { MOST_GROUP_LEVELS } from './rules-schema.js';
 import { parseByteRate, parseSize } from './units.js';
 import { Written } from './written.js';
 
@@ -17,6 +19,8 @@ export function findConflicts(document: unknown): Problem[] {
   return [
     ...idleSettings(policy, classes),
     ...emptyRange(policy.at('capacity', 'concurrency')),
+    ...findReserveConflicts(policy, classes),
+    ...[policy.at('client'), ...rules].flatMap((owner) => tooManyLevels(owner.at('group'))),
     ...openAdmin(policy.at('admin')),
     ...limits.flatMap((limit) => [...misfitFields(limit)]),
     ...misfitNames(limits),
@@ -41,6 +45,16 @@ function* idleSettings(policy: Written, classes: Written[]): Generator<Problem> 
   yield* needs(policy.at('capacity', 'reserve'), 'capacity.concurrency', [
     policy.at('capacity', 'concurrency'),
   ]);
+}
+
+export function tooManyLevels(group: Written): Problem[] {
+  const { length } = group.items();
+  if (length <= MOST_GROUP_LEVELS) return [];
+  return [
+    group.problem(
+      `a group has at most ${MOST_GROUP_LEVELS} levels, and this has ${length}; remove ${length - MOST_GROUP_LEVELS}`,
+    ),
+  ];
 }
 
 function emptyRange(range: Written): Problem[] {
@@ -87,11 +101,14 @@ function* misfitNames(limits: Written[]): Generator<Problem> {
     if (!name.given) continue;
     const { algorithm, count } = kindOf(limit);
     const dry = `${limit.at('dryRun').value}` === 'true' ? ' on a dry run' : '';
-    const kind = `${show(algorithm)} of ${show(count)}${dry}`;
+    const per = limit.at('per').value === 'group' ? ' per group' : '';
+    const kind = `${show(algorithm)} of ${show(count)}${per}${dry}`;
     const first = kinds.get(name.value) ?? kind;
     kinds.set(name.value, first);
     if (first !== kind) {
-      yield name.problem(`equal names share a balance, but this is a ${kind} and an earlier one a ${first}`);
+      yield name.problem(
+        `equal names share a balance, but this is a ${kind} and an earlier one a ${first}; rename one of them`,
+      );
     }
   }
 }

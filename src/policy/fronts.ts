@@ -15,7 +15,7 @@ const GATEWAY_ONLY = [
 ];
 
 const HTTP_ONLY = [
-  ...['key', 'trustProxy', 'ipHeader', 'ipv4Prefix', 'ipv6Prefix'].map((key) => `client.${key}`),
+  ...['key', 'group', 'trustProxy', 'ipHeader', 'ipv4Prefix', 'ipv6Prefix'].map((key) => `client.${key}`),
   'rules',
   'holdStreams',
   'cors',

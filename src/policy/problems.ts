@@ -81,6 +81,14 @@ export function nearest(word: string, options: readonly string[]): string | unde
   return ranked.sort((a, b) => a.distance - b.distance)[0]?.option;
 }
 
+/** Keys that are easily put in the wrong section, and where they belong. */
+const HOMES = new Map([
+  ['reserve', 'it belongs under capacity, at the top of a policy or in a class.'],
+  ['priority', 'it belongs to a class, as in classes: { webhooks: { priority: 1 } }.'],
+  ['priorityFloor', 'it belongs at the top of a policy.'],
+  ['group', "it belongs under a policy's client, in a rule, or in a scenario's clients."],
+]);
+
 /** Turns zod's issues into sentences. Each schema's message is what it expected. */
 export function problemsOf(
   issues: readonly z.core.$ZodIssue[],
@@ -92,14 +100,15 @@ export function problemsOf(
     if (issue.code === 'invalid_union') return problemsOf(intendedForm(issue.errors), document, path);
     if (issue.code === 'invalid_key') return [{ path, message: `expected ${issue.issues[0]?.message}` }];
     if (issue.code !== 'unrecognized_keys') {
-      return [{ path, message: `expected ${issue.message}, got ${show(valueAt(document, path))}` }];
+      const cure = issue.code === 'custom' && issue.params?.cure ? `; ${issue.params.cure}` : '';
+      return [{ path, message: `expected ${issue.message}, got ${show(valueAt(document, path))}${cure}` }];
     }
     return issue.keys.map((key) => {
       const given = show(valueAt(document, [...path, key]));
-      const guess = nearest(key, issue.message.split(', '));
+      const advice = HOMES.get(key) ?? `did you mean "${nearest(key, issue.message.split(', '))}"?`;
       return {
         path: [...path, key],
-        message: `unknown key (set to ${given}); did you mean "${guess}"? Expected one of ${issue.message}`,
+        message: `unknown key (set to ${given}); ${advice} Expected one of ${issue.message}`,
       };
     });
   });

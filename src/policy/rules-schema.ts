@@ -1,12 +1,24 @@
 import { z } from 'zod';
 import { limitsSchema } from './limits-schema.js';
 import { parseRange } from './ranges.js';
-import { choice, list, named, parsed, section, text, type Value, type Values, value } from './values.js';
+import {
+  choice,
+  list,
+  Mistake,
+  named,
+  parsed,
+  section,
+  text,
+  type Value,
+  type Values,
+  value,
+} from './values.js';
 
 const TOKEN = "[\\w!#$%&'*.^`|~-]+";
 const NAME = new RegExp(`^${TOKEN}$`);
 const SOURCE = `(ip|(header|cookie):${TOKEN}|query:[^+\\s=&]+)`;
 const SOURCES = new RegExp(`^${SOURCE}(\\+${SOURCE})*$`);
+const NAMES_NETWORK = /(^|\+)network($|[:/+])/;
 
 export const isCost = (n: number): boolean => n >= 0 && n <= Number.MAX_SAFE_INTEGER;
 
@@ -15,20 +27,43 @@ export const range = parsed('an address or a range such as 10.0.0.0/8', parseRan
 export const headerName = parsed('a header name', (name) =>
   NAME.test(name) ? name.toLowerCase() : undefined,
 );
+
+const unspaced = (source: string): string => source.replace(/\s*([+:])\s*/g, '$1');
+
 export const keySources = list(
   parsed('ip, header:NAME, cookie:NAME or query:NAME, or several joined by +', (given) => {
-    const source = given.replace(/\s*([+:])\s*/g, '$1');
-    return SOURCES.test(source) ? source : undefined;
+    const source = unspaced(given);
+    if (SOURCES.test(source)) return source;
+    if (!NAMES_NETWORK.test(source)) return undefined;
+    return new Mistake(
+      'network belongs under group. To count a whole network as one client, use ip and set client.ipv4Prefix and client.ipv6Prefix',
+    );
   }),
   1,
 );
 
 export const MOST_GROUP_LEVELS = 4;
+
+/** The prefix lengths that a level such as `network` or `network:16/32` stands for. Undefined for any other text. */
+export function networkPrefixes(level: string): [ipv4: number, ipv6: number] | undefined {
+  const found = /^network(?::(\d+)\/(\d+))?$/.exec(level);
+  if (found === null) return undefined;
+  const [ipv4, ipv6] = [Number(found[1] ?? 24), Number(found[2] ?? 48)];
+  return ipv4 <= 32 && ipv6 <= 128 ? [ipv4, ipv6] : undefined;
+}
+
 export const groupLevels = list(
-  parsed('ip, network, header:NAME, cookie:NAME or query:NAME', (given) =>
-    SOURCES.test(given) || /^network(:\d+\/\d+)?$/.test(given) ? given : undefined,
-  ),
-);
+  parsed('network, ip, header:NAME, cookie:NAME or query:NAME', (given) => {
+    const level = unspaced(given);
+    if (SOURCES.test(level) || networkPrefixes(level)) return level;
+    if (!NAMES_NETWORK.test(level)) return undefined;
+    return new Mistake(
+      level.includes('+')
+        ? 'network cannot be joined by +, so make it a level of its own'
+        : 'give an IPv4 prefix of at most 32 and an IPv6 prefix of at most 128, as in network:16/32',
+    );
+  }),
+).meta({ maxItems: MOST_GROUP_LEVELS });
 
 /** Text, which YAML takes for a number if it looks like one. A number that has lost digits is refused. */
 function readText(input: unknown): string | undefined {
@@ -36,7 +71,7 @@ function readText(input: unknown): string | undefined {
   return typeof input === 'string' ? input : undefined;
 }
 
-const clientName: Value<string | number, string> = value(
+export const clientName: Value<string | number, string> = value(
   'a name or a key, in quotes if it is a long number',
   (input) => readText(input) || undefined,
   { type: ['string', 'number'] },

@@ -33,7 +33,9 @@ export function policySchema(source: Source) {
   const trafficClass = section({
     weight: values.weight().default(1),
     weightPer: weightPer.optional(),
-    priority: values.number('a whole number such as 1 or -1', Number.isSafeInteger).default(0),
+    priority: values
+      .number('a whole number such as 1 or -1 (the highest goes first)', Number.isSafeInteger)
+      .default(0),
     capacity: section({ ...cap, reserve: values.whole(0).optional() }).optional(),
     perClient: section(cap).optional(),
     queue: section(queue).partial().optional(),
@@ -56,9 +58,7 @@ export function policySchema(source: Source) {
     limits,
     fairness: choice('cost', 'time').default('cost'),
     weightPer: weightPer.default('class'),
-    priorityFloor: values
-      .number('a number from 0 to under 1, such as 0.1', (n) => n >= 0 && n < 1)
-      .default(0.1),
+    priorityFloor: values.fraction().default(0.1),
     dryRun: values.flag.default(false),
     classes: named(className, trafficClass.nullable()).default({}),
     client: section({

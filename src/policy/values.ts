@@ -11,29 +11,38 @@ export type Value<In, Out> = z.ZodType<Out, In>;
 type Unlimited = 'unlimited' | 'Infinity';
 type JsonSchema = Record<string, unknown>;
 
-const DECIMAL = /^\+?(\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?$/i;
+const DECIMAL = /^[+-]?(\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?$/i;
 const TEXT: JsonSchema = { type: 'string' };
 const NUMERIC: JsonSchema = { type: ['number', 'string'] };
 
-/** A single value. `read` returns undefined for what it cannot take, and the user is told `expected`. */
+/** What `read` returns for a mistake that it recognises, to tell the user how to mend it. */
+export class Mistake {
+  constructor(readonly cure: string) {}
+}
+
+/** A single value. `read` returns undefined or a Mistake for what it cannot take, and the user is told `expected`. */
 export function value<In, Out>(
   expected: string,
-  read: (input: unknown) => Out | undefined,
+  read: (input: unknown) => Out | Mistake | undefined,
   json: JsonSchema = TEXT,
 ): Value<In, Out> {
   return z
     .custom<In>()
     .transform((input, context) => {
       const output = read(input);
-      if (output !== undefined) return output;
-      context.addIssue({ code: 'custom', message: expected });
+      if (output !== undefined && !(output instanceof Mistake)) return output;
+      const cure = output instanceof Mistake ? output.cure : undefined;
+      context.addIssue({ code: 'custom', message: expected, params: { cure } });
       return z.NEVER;
     })
     .meta({ ...json, description: expected });
 }
 
 /** Text that `read` turns into something else. */
-export function parsed<Out>(expected: string, read: (text: string) => Out | undefined): Value<string, Out> {
+export function parsed<Out>(
+  expected: string,
+  read: (text: string) => Out | Mistake | undefined,
+): Value<string, Out> {
   return value(expected, (input) => (typeof input === 'string' ? read(input) : undefined));
 }
 
@@ -93,6 +102,16 @@ export class Values {
   whole(least: number, most = Infinity): Value<number, number> {
     const range = most === Infinity ? `of at least ${least}` : `from ${least} to ${most}`;
     return this.number(`a whole number ${range}`, (n) => Number.isInteger(n) && n >= least && n <= most);
+  }
+
+  /** A part of a whole that is never all of it. */
+  fraction(): Value<number, number> {
+    const read = (input: unknown): number | Mistake | undefined => {
+      const percent = typeof input === 'string' ? /^(\d\d?(?:\.\d+)?) ?%$/.exec(input)?.[1] : undefined;
+      if (percent !== undefined) return new Mistake(`write ${Number(`${percent}e-2`)}`);
+      return this.readNumber(input, (n) => n >= 0 && n < 1);
+    };
+    return value('a number from 0 to under 1, such as 0.1 for a tenth', read, NUMERIC);
   }
 
   weight(): Value<number, number> {
