@@ -10,9 +10,9 @@ import type { Front } from '../../dist/sim/live/front.js';
 import { KEY_HEADER } from '../../dist/sim/live/load.js';
 import { startThread } from '../../dist/sim/live/thread.js';
 import type { Rig } from '../../dist/sim/live/trial.js';
-import type { ClientGroup } from '../../dist/sim/scenario.js';
+import type { Population } from '../../dist/sim/scenario.js';
 import type { Tenant, Workload } from '../workloads.js';
-import { GROUP_HEADER, loadLiveScenario, perSecond, TIMEOUT_MS } from './live-scenario.js';
+import { loadLiveScenario, POPULATION_HEADER, perSecond, TIMEOUT_MS } from './live-scenario.js';
 
 /** The policy in `file`, on a free port, with no admin port, and taking each client's key from the generator. */
 export function ownPolicy(file: string): Policy {
@@ -35,38 +35,38 @@ export function ownFront(policy: Policy): Front {
   return (upstream) => startThread(new URL('../servers/gateway.js', import.meta.url), { policy, upstream });
 }
 
-/** The first rule to give a setting wins, so a group's `class` and `cost` become rules before all others. */
-function withGroupRules(policy: Policy, groups: readonly ClientGroup[]): Policy {
+/** The first rule to give a setting wins, so a population's `class` and `cost` become rules before all others. */
+function withPopulationRules(policy: Policy, populations: readonly Population[]): Policy {
   const { rules } = parsePolicy({
     classes: Object.fromEntries(Object.keys(policy.classes).map((name) => [name, {}])),
-    rules: groups
-      .filter((group) => group.class !== undefined || group.cost !== undefined)
-      .map((group) => ({
-        match: { header: { [GROUP_HEADER]: group.name } },
-        class: group.class,
-        cost: group.cost,
+    rules: populations
+      .filter((population) => population.class !== undefined || population.cost !== undefined)
+      .map((population) => ({
+        match: { header: { [POPULATION_HEADER]: population.name } },
+        class: population.class,
+        cost: population.cost,
       })),
   });
   return { ...policy, rules: [...rules, ...policy.rules] };
 }
 
 /** It is owed the weight of the class that its first client gets, once that is no newcomer. */
-function tenantOf(group: ClientGroup, policy: Policy, rules: Rules): Tenant {
-  const { name, count, rotate, request } = group;
+function tenantOf(population: Population, policy: Policy, rules: Rules): Tenant & { place: string } {
+  const { name, count, rotate, request } = population;
   const given = Object.entries(request.headers).map(([header, value]) => [header.toLowerCase(), value]);
-  const headers = { ...Object.fromEntries(given), [GROUP_HEADER]: name };
+  const headers = { ...Object.fromEntries(given), [POPULATION_HEADER]: name };
   const [method, path] = [request.method.toUpperCase(), request.path];
   const key = count === 1 && !rotate ? name : `${name}-1`;
   const verdict = rules.apply(new Incoming(method, path, headers, '127.0.0.1', key), {
     isNew: () => rotate === true,
   });
-  const { weight = 1, weightPer = policy.weightPer } = policy.classes[verdict.class] ?? {};
+  const { weight = 1, weightPer = policy.weightPer, priority = 0 } = policy.classes[verdict.class] ?? {};
   const sharesWeightOf = weightPer === 'class' ? verdict.class : undefined;
-  const workMs = group.work[0]?.mean as number;
+  const workMs = population.work[0]?.mean as number;
   return {
     name,
     count,
-    rate: perSecond(group),
+    rate: perSecond(population),
     workMs,
     rotate,
     method,
@@ -74,19 +74,25 @@ function tenantOf(group: ClientGroup, policy: Policy, rules: Rules): Tenant {
     headers,
     weight,
     sharesWeightOf,
+    place: JSON.stringify([priority, verdict.group]),
   };
 }
 
 /** The scenario in `file`, and the policy to run it under. */
 export function ownScenario(file: string, given: Policy): { policy: Policy; rig: Rig; workload: Workload } {
   const { backend, clients, duration, warmUp, seed } = loadLiveScenario(file, given);
-  const policy = withGroupRules(given, clients);
+  const policy = withPopulationRules(given, clients);
   const rules = new Rules(policy);
-  const groups = clients.map((group) => tenantOf(group, policy, rules));
+  const populations = clients.map((population) => tenantOf(population, policy, rules));
   rules.close();
+  if (new Set(populations.map(({ place }) => place)).size > 1) {
+    const message =
+      "the policy puts these clients at different priorities or in different groups, and the benchmark's ideal shares go by weight alone; `fairlane simulate` can run this";
+    throw new PolicyError([{ place: file, path: ['clients'], message }]);
+  }
   return {
     policy,
     rig: { backend, seed, timeoutMs: TIMEOUT_MS },
-    workload: { name: basename(file), groups, warmUpMs: warmUp, measureMs: duration - warmUp },
+    workload: { name: basename(file), groups: populations, warmUpMs: warmUp, measureMs: duration - warmUp },
   };
 }

@@ -5,22 +5,22 @@ import type { Policy } from '../../dist/policy/schema.js';
 import { MINUTE, SECOND } from '../../dist/policy/units.js';
 import { WORK_HEADER } from '../../dist/sim/live/backend.js';
 import { KEY_HEADER } from '../../dist/sim/live/load.js';
-import { type ClientGroup, parseScenario, type Scenario } from '../../dist/sim/scenario.js';
+import { type Population, parseScenario, type Scenario } from '../../dist/sim/scenario.js';
 
-/** The request header that names the group, for the rule that gives it its `class` and `cost`. */
-export const GROUP_HEADER = 'x-bench-group';
+/** The request header that names the population, for the rule that gives it its `class` and `cost`. */
+export const POPULATION_HEADER = 'x-bench-group';
 /** A request that has heard nothing for this long has failed. */
 export const TIMEOUT_MS = 2 * MINUTE;
 /** Well past what one thread can send. A generator that is ever further behind would not finish. */
 const MOST_PER_SECOND = 20_000;
 
 const TAKEN_HEADERS = [
-  ...[KEY_HEADER, WORK_HEADER, GROUP_HEADER],
+  ...[KEY_HEADER, WORK_HEADER, POPULATION_HEADER],
   ...['connection', 'content-length', 'expect', 'keep-alive', 'transfer-encoding', 'upgrade'],
 ];
 
-/** What each of a group's clients sends in a second. */
-export function perSecond({ rate }: ClientGroup): number {
+/** What each of a population's clients sends in a second. */
+export function perSecond({ rate }: Population): number {
   return rate === undefined ? 0 : (rate.amount * SECOND) / rate.windowMs;
 }
 
@@ -28,21 +28,22 @@ function refusal(path: Problem['path'], reason: string): Problem {
   return { path, message: `${reason}; \`fairlane simulate\` can run this` };
 }
 
-/** Each key of a group that asks for more than the generator does, and why. */
-function* beyondGenerator(group: ClientGroup): Generator<[path: string[], reason: string]> {
-  const { work, request } = group;
-  if (group.concurrency !== undefined)
+/** Each key of a population that asks for more than the generator does, and why. */
+function* beyondGenerator(population: Population): Generator<[path: string[], reason: string]> {
+  const { work, request } = population;
+  if (population.group !== undefined) yield [['group'], "the benchmark's ideal shares know no groups"];
+  if (population.concurrency !== undefined)
     yield [['concurrency'], 'the live load is open-loop, so it needs a rate'];
-  if (group.arrivals === 'even') yield [['arrivals'], 'live arrivals are random'];
-  if ((group.burst ?? 1) > 1) yield [['burst'], 'live requests arrive one at a time'];
-  if (group.start > 0) yield [['start'], 'live clients send throughout'];
-  if (group.stop !== undefined) yield [['stop'], 'live clients send throughout'];
-  if (group.retry !== 'never') yield [['retry'], 'live clients do not retry'];
+  if (population.arrivals === 'even') yield [['arrivals'], 'live arrivals are random'];
+  if ((population.burst ?? 1) > 1) yield [['burst'], 'live requests arrive one at a time'];
+  if (population.start > 0) yield [['start'], 'live clients send throughout'];
+  if (population.stop !== undefined) yield [['stop'], 'live clients send throughout'];
+  if (population.retry !== 'never') yield [['retry'], 'live clients do not retry'];
   if (
     work.length > 1 ||
     work.some(({ mean, distribution }) => distribution !== 'constant' || mean > MINUTE)
   ) {
-    yield [['work'], "a live group's work is one constant time, of at most a minute"];
+    yield [['work'], 'live work is one constant time, of at most a minute'];
   }
   if (request.ip !== undefined) yield [['request', 'ip'], 'live requests all come from 127.0.0.1'];
   if (!METHODS.includes(request.method.toUpperCase()) || /^connect$/i.test(request.method)) {
@@ -64,11 +65,14 @@ function* problemsOf({ backend, clients }: Scenario): Generator<Problem> {
   if (backend.slots === Infinity) {
     yield refusal(['backend', 'slots'], "must be a number, since shares are of the slots' time");
   }
-  if (clients.reduce((sum, group) => sum + group.count * perSecond(group), 0) > MOST_PER_SECOND) {
+  if (
+    clients.reduce((sum, population) => sum + population.count * perSecond(population), 0) > MOST_PER_SECOND
+  ) {
     yield refusal(['clients'], `the load generator sends at most ${MOST_PER_SECOND} requests a second`);
   }
-  for (const [index, group] of clients.entries()) {
-    for (const [path, reason] of beyondGenerator(group)) yield refusal(['clients', index, ...path], reason);
+  for (const [index, population] of clients.entries()) {
+    for (const [path, reason] of beyondGenerator(population))
+      yield refusal(['clients', index, ...path], reason);
   }
 }
 

@@ -98,7 +98,7 @@ async function replayFiles(files: string[], options: Options): Promise<void> {
   }
   const paint = painter(process.stdout);
   const parts = [
-    rowTable('class', report.classes, paint, report.weights),
+    rowTable('class', report.classes, paint, report),
     ...(clients.length > 0 ? [formatTable(CLIENT_COLUMNS, clients.slice(0, CLIENTS_SHOWN), paint)] : []),
     [...overview(report, settings), summaryOf(report)].join('\n'),
   ];

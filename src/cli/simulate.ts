@@ -32,7 +32,7 @@ function run(label: string, scenario: Scenario, policy: Policy, oneQueue = false
 
 function comparison(runs: Compared[], paint: Paint): string {
   const columns: Column[] = [
-    { title: 'group', align: 'left' },
+    { title: 'clients', align: 'left' },
     ...runs.flatMap(({ name: group }) => [
       { title: 'served', group },
       { title: 'p99', group },
@@ -87,8 +87,8 @@ function simulateFile(file: string, options: Options): void {
   }
   const paint = painter(process.stdout);
   const parts = [
-    rowTable('class', report.classes, paint, report.weights),
-    rowTable('group', report.groups, paint),
+    rowTable('class', report.classes, paint, report),
+    rowTable('clients', report.groups, paint),
     summaryOf(report),
   ];
   if (options.compare) parts.push(comparison(runs, paint));

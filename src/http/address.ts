@@ -4,6 +4,8 @@ import type { Range } from '../policy/ranges.js';
 
 /** IPv4 addresses are numbered as their IPv6 twins, `::ffff:a.b.c.d`. */
 const IPV4_BASE = 0xffffn << 32n;
+const DOT = '.'.charCodeAt(0);
+const ZERO = '0'.charCodeAt(0);
 
 /**
  * One spelling for each address, without a port, brackets, a zone or the prefix of a mapped IPv4 address.
@@ -22,13 +24,35 @@ export function networkOf(address: string, ipv4Prefix: number, ipv6Prefix: numbe
   const isV6 = address.includes(':');
   const bits = isV6 ? ipv6Prefix : ipv4Prefix;
   if (bits === (isV6 ? 128 : 32)) return address;
-  return `${(isV6 ? ipaddr.IPv6 : ipaddr.IPv4).networkAddressFromCIDR(`${address}/${bits}`)}/${bits}`;
+  if (isV6) return `${ipv6Network(address, bits)}/${bits}`;
+  const first = bits === 0 ? 0 : ipv4Number(address) & (-1 << (32 - bits));
+  return `${first >>> 24}.${(first >>> 16) & 255}.${(first >>> 8) & 255}.${first & 255}/${bits}`;
+}
+
+function ipv6Network(address: string, bits: number): string {
+  const parts = ipaddr.IPv6.parse(address).parts.map((part, index) => {
+    const dropped = Math.min(16, Math.max(0, 16 * (index + 1) - bits));
+    return (part >> dropped) << dropped;
+  });
+  return new ipaddr.IPv6(parts).toRFC5952String();
+}
+
+/** Reads the digits in place, since this may run several times for every request. */
+function ipv4Number(address: string): number {
+  let number = 0;
+  let byte = 0;
+  for (let index = 0; index < address.length; index++) {
+    const code = address.charCodeAt(index);
+    if (code === DOT) {
+      number = number * 256 + byte;
+      byte = 0;
+    } else byte = byte * 10 + code - ZERO;
+  }
+  return number * 256 + byte;
 }
 
 function numberOf(address: string): bigint {
-  if (!address.includes(':')) {
-    return IPV4_BASE | BigInt(address.split('.').reduce((sum, byte) => sum * 256 + Number(byte), 0));
-  }
+  if (!address.includes(':')) return IPV4_BASE | BigInt(ipv4Number(address));
   return ipaddr.IPv6.parse(address).parts.reduce((sum, part) => (sum << 16n) | BigInt(part), 0n);
 }
 

@@ -1,4 +1,5 @@
 import { hash } from 'node:crypto';
+import { networkPrefixes } from '../policy/rules-schema.js';
 import type { Policy } from '../policy/schema.js';
 import { networkOf } from './address.js';
 import type { Incoming } from './incoming.js';
@@ -28,7 +29,7 @@ function withoutScheme(value: string): string {
   return value.replace(/^bearer\s+/i, '');
 }
 
-/** The identity of a client that a rule or the application has named. */
+/** The identity of a client or a group that a rule or the application has named. */
 export function named(name: string): Identity {
   if (name.length > LONGEST_VALUE) return { key: `name=${fingerprint(name)}` };
   return { key: KEY_FORM.test(name) ? `name=${name}` : name };
@@ -81,6 +82,39 @@ export function identifier(
       if (identity !== undefined) return identity;
     }
     return { key: 'unknown' };
+  };
+}
+
+/** Whether a key was made from this entry of `key` or level of `group`. */
+export function isMadeFrom(key: string | undefined, entry: string): boolean {
+  return key?.toLowerCase().startsWith(`${entry.toLowerCase()}=`) ?? false;
+}
+
+function levelReaderOf(level: string, client: Policy['client']): Read {
+  const prefixes = networkPrefixes(level);
+  if (prefixes !== undefined) {
+    const [ipv4, ipv6] = prefixes;
+    return ({ address }) => address && networkOf(address, ipv4, ipv6);
+  }
+  const identify = identifierOf(level, client);
+  return (request) => identify(request)?.key ?? request.loggedGroup?.find((key) => isMadeFrom(key, level));
+}
+
+/** Finds the keys of a request's groups, outermost first. Undefined if it is in none. */
+export type Grouper = (request: Incoming) => readonly string[] | undefined;
+
+/** A level that is absent from a request is skipped. */
+export function grouper(levels: readonly string[], client: Policy['client']): Grouper {
+  const readers = levels.map((level) => levelReaderOf(level, client));
+  return (request) => {
+    let path: string[] | undefined;
+    for (const read of readers) {
+      const key = read(request);
+      if (key === undefined) continue;
+      if (path === undefined) path = [key];
+      else path.push(key);
+    }
+    return path;
   };
 }
 

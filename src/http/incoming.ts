@@ -21,6 +21,8 @@ export class Incoming {
     readonly peer: string | undefined,
     /** The client's key as a scenario or a log gives it, in place of what the policy's `key` would find. */
     readonly key?: string,
+    /** The group keys in fairlane's own access log, which stand in for the headers that they were read from. */
+    readonly loggedGroup?: readonly string[],
   ) {
     this.address = peer;
   }

@@ -4,13 +4,15 @@ import { AddressSet } from './address.js';
 import { AddressFile } from './address-file.js';
 import { type Condition, conditionsOf, plainPathCondition } from './conditions.js';
 import { clientAddress } from './forwarded.js';
-import { anyClient, type Identity, identifier, named } from './identity.js';
+import { anyClient, type Grouper, grouper, type Identity, identifier, named } from './identity.js';
 import type { Incoming } from './incoming.js';
 import { limitsOfRules } from './rule-limits.js';
 
 /** What the policy makes of one request. */
 export interface Verdict {
   client: string;
+  /** The keys of its groups, outermost first. Undefined if it is in none. */
+  group: readonly string[] | undefined;
   class: string;
   cost: number;
   /** Those of the rules, which apply as well as those of the class and the policy. */
@@ -32,6 +34,7 @@ interface ReadyRule {
   conditions: Condition[];
   isListed: ((identity: Identity) => boolean) | undefined;
   identify: ((request: Incoming) => Identity) | undefined;
+  findGroup: Grouper | undefined;
   mayExempt: Condition;
   limits: Limit[];
 }
@@ -41,6 +44,7 @@ export class Rules {
   readonly trusted: AddressSet;
   private readonly rules: ReadyRule[];
   private readonly identifyByDefault: (request: Incoming) => Identity;
+  private readonly findGroupByDefault: Grouper;
   private readonly unwatch: (() => void)[];
 
   /** Throws a PolicyError if an address file is bad. If one goes bad later, `onProblem` hears of it. */
@@ -55,6 +59,7 @@ export class Rules {
     const limits = limitsOfRules(policy.rules);
     this.trusted = new AddressSet(policy.client.trustProxy);
     this.identifyByDefault = identifier(policy.client.key, policy.client);
+    this.findGroupByDefault = grouper(policy.client.group, policy.client);
     this.rules = policy.rules.map((rule, index) => {
       const identity = rule.client === undefined ? undefined : named(rule.client);
       return {
@@ -63,6 +68,7 @@ export class Rules {
         conditions: conditionsOf(rule.match, open),
         isListed: rule.match.client && anyClient(rule.match.client, names),
         identify: identity ? () => identity : rule.key && identifier(rule.key, policy.client),
+        findGroup: rule.group && grouper(rule.group, policy.client),
         mayExempt: plainPathCondition(rule.match),
         limits: limits[index] ?? [],
       };
@@ -86,17 +92,19 @@ export class Rules {
     const identity = name === undefined ? (identify ?? this.identifyByDefault)(request) : named(name);
 
     let className: string | undefined;
+    let findGroup: Grouper | undefined;
     let cost: number | undefined;
     let holdStreams: boolean | undefined;
     let exempt: boolean | undefined;
     let limits: readonly Limit[] | undefined;
     const rules: number[] = [];
-    for (const { index, rule, isListed, mayExempt, limits: own } of candidates) {
+    for (const { index, rule, isListed, findGroup: ownGrouper, mayExempt, limits: own } of candidates) {
       const { newcomer } = rule.match;
       if (isListed?.(identity) === false) continue;
       if (newcomer !== undefined && newcomer !== newcomers.isNew(identity.key)) continue;
       rules.push(index);
       className ??= rule.class;
+      findGroup ??= ownGrouper;
       cost ??= rule.cost;
       holdStreams ??= rule.holdStreams;
       if (!rule.exempt || mayExempt(request)) exempt ??= rule.exempt;
@@ -104,6 +112,7 @@ export class Rules {
     }
     return {
       client: identity.key,
+      group: (findGroup ?? this.findGroupByDefault)(request),
       class: className ?? 'default',
       cost: cost ?? 1,
       limits,

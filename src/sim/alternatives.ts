@@ -19,7 +19,7 @@ function stripped(policy: Policy, keepLimits: boolean): Policy {
   if (keepLimits) return uncapped;
   const classes = Object.entries(uncapped.classes).map(([name, own]) => [
     name,
-    own && { ...own, limits: [], queue: undefined },
+    own && { ...own, limits: [], queue: undefined, priority: 0 },
   ]);
   const rules = policy.rules.map((rule) => ({ ...rule, limits: [] }));
   return { ...uncapped, limits: [], rules, classes: Object.fromEntries(classes) };
@@ -29,11 +29,11 @@ function stripped(policy: Policy, keepLimits: boolean): Policy {
 function backendRate({ backend, clients }: Scenario): number {
   let cost = 0;
   let workMs = 0;
-  for (const group of clients) {
-    const { count, rate, concurrency = 0, think = 0 } = group;
-    const perMs = count * (rate ? rate.amount / rate.windowMs : concurrency / (think + meanWork(group)));
-    cost += perMs * (group.cost ?? 1);
-    workMs += perMs * meanWork(group);
+  for (const population of clients) {
+    const { count, rate, concurrency = 0, think = 0 } = population;
+    const perMs = count * (rate ? rate.amount / rate.windowMs : concurrency / (think + meanWork(population)));
+    cost += perMs * (population.cost ?? 1);
+    workMs += perMs * meanWork(population);
   }
   return (backend.slots * SECOND * cost) / workMs || Infinity;
 }

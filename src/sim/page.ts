@@ -17,7 +17,7 @@ export interface Page {
 
 /** Told apart with the common kinds of colour blindness, on light and on dark. */
 const COLOURS = ['#2f8ad0', '#e69f00', '#009e73', '#d55e00', '#cc79a7', '#8a8a8a', '#56b4e9', '#a6a000'];
-const MOST_GROUPS = 30;
+const MOST_POPULATIONS = 30;
 
 const STYLE = `
 :root { color-scheme: light dark; font: 15px/1.5 system-ui, sans-serif; --faint: #8883; --dim: #777 }
@@ -130,14 +130,14 @@ export function renderPage({ title, notes, runs, appendix }: Page): string {
     );
   });
   const sections = runs.map(({ name, report }, run) => {
-    const { classes, groups, weights, backend } = report;
+    const { classes, groups, weights, priorities, backend } = report;
     const key = (cls: string): string =>
-      `<span class="key" style="background:${colourOf(report, cls)}"></span>${escapeHtml(cls)} <small>weight ${weights[cls]}</small>`;
+      `<span class="key" style="background:${colourOf(report, cls)}"></span>${escapeHtml(cls)} <small>${priorities[cls] ? `priority ${priorities[cls]}, ` : ''}weight ${weights[cls]}</small>`;
     return `<h2>${escapeHtml(name)}</h2>
 ${backend.busy === null ? '' : `<p>The backend was ${formatPercent(backend.busy)} busy.</p>`}
 ${table('class', classes, key)}
 <div class="plots">${figures.map((ofRuns) => ofRuns[run]).join('\n')}</div>
-${table('clients', Object.fromEntries(Object.entries(groups).slice(0, MOST_GROUPS)), escapeHtml)}`;
+${table('clients', Object.fromEntries(Object.entries(groups).slice(0, MOST_POPULATIONS)), escapeHtml)}`;
   });
   if (appendix?.rows.length) {
     const rows = appendix.rows.map((row) => row.map(escapeHtml));

@@ -24,10 +24,12 @@ export interface ReportRow extends Row {
 /** The outcome of a run. Times are in milliseconds. */
 export interface Report {
   classes: Record<string, ReportRow>;
+  /** A row for each entry of a scenario's `clients`. These are not the policy's groups. */
   groups: Record<string, ReportRow>;
   /** The part of its slots' time that went into work, from 0 to 1; null if it has slots without number. */
   backend: { busy: number | null };
   weights: Record<string, number>;
+  priorities: Record<string, number>;
   duration: number;
   /** How many were refused for each reason, or by each limit. */
   refusals: Record<string, number>;
@@ -45,7 +47,7 @@ class Account extends Tally {
 export class Results {
   to = Infinity;
   private readonly classes = new Map<string, Account>();
-  private readonly groups = new Map<string, Account>();
+  private readonly populations = new Map<string, Account>();
   private readonly refusals = new Map<string, number>();
   private readonly timeline: Timeline;
   private service = 0;
@@ -53,27 +55,27 @@ export class Results {
   constructor(
     private readonly policy: Policy,
     readonly from: number,
-    groups: readonly string[],
+    populations: readonly string[],
   ) {
     for (const name of ['default', ...Object.keys(policy.classes)]) this.classes.set(name, new Account());
-    for (const name of groups) this.groups.set(name, new Account());
+    for (const name of populations) this.populations.set(name, new Account());
     this.timeline = new Timeline(this.classes.keys());
   }
 
-  add(result: Result, group: string | undefined): void {
+  add(result: Result, population: string | undefined): void {
     const { fate, sentAt, latencyMs, refusal } = result;
     const endedAt = sentAt + latencyMs;
     const ofClass = this.classes.get(result.class) as Account;
-    const ofGroup = group === undefined ? undefined : this.groups.get(group);
+    const ofPopulation = population === undefined ? undefined : this.populations.get(population);
     if (endedAt <= this.to) this.timeline.add(result.class, endedAt, fate, result.service, result.waitMs);
     if (endedAt >= this.from && endedAt <= this.to) {
       this.service += result.service;
       ofClass.service += result.service;
-      if (ofGroup !== undefined) ofGroup.service += result.service;
+      if (ofPopulation !== undefined) ofPopulation.service += result.service;
     }
     if (sentAt < this.from || sentAt > this.to) return;
     ofClass.add(fate, latencyMs);
-    ofGroup?.add(fate, latencyMs);
+    ofPopulation?.add(fate, latencyMs);
     if (refusal !== undefined)
       this.refusals.set(causeOf(refusal), (this.refusals.get(causeOf(refusal)) ?? 0) + 1);
   }
@@ -86,12 +88,14 @@ export class Results {
           { ...account.row(), share: account.service / (this.service || 1) },
         ]),
       );
-    const weights = [...this.classes.keys()].map((name) => [name, this.policy.classes[name]?.weight ?? 1]);
+    const perClass = (read: (name: string) => number): Record<string, number> =>
+      Object.fromEntries([...this.classes.keys()].map((name) => [name, read(name)]));
     return {
       classes: rows(this.classes),
-      groups: rows(this.groups),
+      groups: rows(this.populations),
       backend: { busy },
-      weights: Object.fromEntries(weights),
+      weights: perClass((name) => this.policy.classes[name]?.weight ?? 1),
+      priorities: perClass((name) => this.policy.classes[name]?.priority ?? 0),
       duration: this.to - this.from,
       refusals: Object.fromEntries([...this.refusals].sort(([, a], [, b]) => b - a)),
       timeline: this.timeline.series(this.to),

@@ -1,7 +1,8 @@
 import { z } from 'zod';
 import { canonicalAddress } from '../http/address.js';
+import { tooManyLevels } from '../policy/conflicts.js';
 import { PolicyError, type Problem, problemsOf, show } from '../policy/problems.js';
-import { className, isCost } from '../policy/rules-schema.js';
+import { className, clientName, isCost } from '../policy/rules-schema.js';
 import type { Policy } from '../policy/schema.js';
 import { choice, list, named, parsed, type Source, section, text, Values, value } from '../policy/values.js';
 import { Written } from '../policy/written.js';
@@ -24,8 +25,9 @@ function scenarioSchema(source: Source) {
     typeof input === 'object' ? undefined : `${input}`,
   );
 
-  const group = section({
+  const population = section({
     name: className,
+    group: list(clientName).optional(),
     class: className.optional(),
     count: values.whole(1, MOST_CLIENTS).default(1),
     rate: values.rate().optional(),
@@ -59,36 +61,42 @@ function scenarioSchema(source: Source) {
       delay: moment.default(0),
       changes: list(section({ at: moment, slots: values.whole(1, MOST_CLIENTS) })).default([]),
     }).prefault({}),
-    clients: list(group, 1),
+    clients: list(population, 1),
   });
 }
 
 export type Scenario = z.output<ReturnType<typeof scenarioSchema>>;
-export type ClientGroup = Scenario['clients'][number];
+/** An entry of a scenario's `clients`: some clients that behave alike. */
+export type Population = Scenario['clients'][number];
 
-function* conflictsOf(group: Written, earlier: Written[], classes: string[] | undefined): Generator<Problem> {
-  const needs = function* (key: string, other: string, has = group.at(other).given): Generator<Problem> {
-    if (group.at(key).given && !has) yield group.at(key).problem(`has no effect without ${other}`);
+function* conflictsOf(
+  population: Written,
+  earlier: Written[],
+  classes: string[] | undefined,
+): Generator<Problem> {
+  const needs = function* (key: string, other: string, has = population.at(other).given): Generator<Problem> {
+    if (population.at(key).given && !has) yield population.at(key).problem(`has no effect without ${other}`);
   };
-  const [name, cls, rate] = [group.at('name'), group.at('class'), group.at('rate')];
-  if (rate.given === group.at('concurrency').given) {
-    yield group.problem(
+  const [name, cls, rate] = [population.at('name'), population.at('class'), population.at('rate')];
+  if (rate.given === population.at('concurrency').given) {
+    yield population.problem(
       'give either rate, for clients that do not wait for answers, or concurrency, for those that do',
     );
   }
   if (/^(unlimited|Infinity)$/.test(`${rate.value}`))
     yield rate.problem('must be finite; use concurrency to send as fast as answers come');
+  yield* tooManyLevels(population.at('group'));
   yield* needs('arrivals', 'rate');
   yield* needs('burst', 'rate');
   yield* needs('think', 'concurrency');
-  yield* needs('retries', 'retry', (group.at('retry').value ?? 'never') !== 'never');
-  for (const work of group.at('work').items()) {
+  yield* needs('retries', 'retry', (population.at('retry').value ?? 'never') !== 'never');
+  for (const work of population.at('work').items()) {
     if (work.at('sigma').given && work.at('distribution').value !== 'log-normal') {
       yield work.at('sigma').problem('has no effect without distribution: log-normal');
     }
   }
   if (name.given && earlier.some((other) => other.at('name').value === name.value)) {
-    yield name.problem(`an earlier group is called ${show(name.value)} too`);
+    yield name.problem(`an earlier entry is called ${show(name.value)} too`);
   }
   if (typeof cls.value === 'string' && classes && !classes.includes(cls.value)) {
     yield cls.problem(`the policy has no class called ${show(cls.value)}; it has ${classes.join(', ')}`);
@@ -109,10 +117,12 @@ function* lateTimes({ duration, warmUp, clients }: Scenario): Generator<Problem>
 export function parseScenario(document: unknown, source: Source, policy?: Policy): Scenario {
   const result = scenarioSchema(source).safeParse(document);
   const classes = policy && [...new Set(['default', ...Object.keys(policy.classes)])];
-  const groups = new Written(document).at('clients').items();
+  const populations = new Written(document).at('clients').items();
   const problems = [
     ...problemsOf(result.error?.issues ?? [], document),
-    ...groups.flatMap((group, index) => [...conflictsOf(group, groups.slice(0, index), classes)]),
+    ...populations.flatMap((population, index) => [
+      ...conflictsOf(population, populations.slice(0, index), classes),
+    ]),
     ...(result.success ? lateTimes(result.data) : []),
   ];
   if (!result.success || problems.length > 0) throw new PolicyError(problems);

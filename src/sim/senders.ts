@@ -4,20 +4,20 @@ import { SECOND } from '../policy/units.js';
 import { sumOf } from '../util/sum.js';
 import { exponential, logNormal, type Random, seededRandom } from './random.js';
 import type { Result } from './results.js';
-import type { ClientGroup } from './scenario.js';
+import type { Population } from './scenario.js';
 import type { Simulation } from './simulation.js';
 
 /** How soon a client that is turned away can be back. Without it, no time would ever pass. */
 const TURNAROUND_MS = 1;
 const DEFAULT_RETRIES = 3;
 
-export function meanWork({ work }: ClientGroup): number {
+export function meanWork({ work }: Population): number {
   return sumOf(work, ({ mean, weight }) => mean * weight) / sumOf(work, ({ weight }) => weight);
 }
 
 /**
- * Sends a group's requests. Its plan depends on the seed and the group's name only, so that two policies, or two
- * scenarios that share the group, are given the same requests.
+ * Sends a population's requests. Its plan depends on the seed and the population's name only, so that two policies, or two
+ * scenarios that share the population, are given the same requests.
  */
 export class Senders {
   private readonly random: Random;
@@ -27,20 +27,20 @@ export class Senders {
   private keys = 0;
 
   constructor(
-    private readonly group: ClientGroup,
+    private readonly population: Population,
     private readonly simulation: Simulation,
     seed: number,
     private readonly stopAt: number,
   ) {
-    this.random = seededRandom(`${seed}:${group.name}`);
+    this.random = seededRandom(`${seed}:${population.name}`);
     this.headers = Object.fromEntries(
-      Object.entries(group.request.headers).map(([name, text]) => [name.toLowerCase(), text]),
+      Object.entries(population.request.headers).map(([name, text]) => [name.toLowerCase(), text]),
     );
-    this.totalWeight = sumOf(group.work, ({ weight }) => weight);
+    this.totalWeight = sumOf(population.work, ({ weight }) => weight);
   }
 
   start(): void {
-    const { start, count, rate, burst = 1, concurrency = 0, arrivals } = this.group;
+    const { start, count, rate, burst = 1, concurrency = 0, arrivals } = this.population;
     for (let loop = 0; loop < count * concurrency; loop++) this.after(start, () => this.loop(loop % count));
     if (rate === undefined) return;
     // The clients' streams add up to one, in which each arrival is a random client's, or the next one's.
@@ -56,7 +56,7 @@ export class Senders {
   }
 
   private loop(client: number): void {
-    const { think = 0 } = this.group;
+    const { think = 0 } = this.population;
     this.request(client, (result) => {
       this.after(Math.max(think, result.fate === 'served' ? 0 : this.pauseAfter(result)), () =>
         this.loop(client),
@@ -66,20 +66,21 @@ export class Senders {
 
   /** Sends a request, and its repeats. `then` gets the result of the last. */
   private request(client: number, then?: (result: Result) => void): void {
-    const { group } = this;
-    const { method, path, ip } = group.request;
+    const { population } = this;
+    const { method, path, ip } = population.request;
     const incoming = new Incoming(method.toUpperCase(), path, this.headers, ip, this.keyOf(client));
-    let retries = group.retry === 'never' ? 0 : (group.retries ?? DEFAULT_RETRIES);
+    let retries = population.retry === 'never' ? 0 : (population.retries ?? DEFAULT_RETRIES);
     const onResult = (result: Result): void => {
       if (result.fate === 'served' || retries-- === 0) then?.(result);
       else this.after(this.pauseAfter(result), () => this.simulation.send(request));
     };
     const request = {
       incoming,
-      class: group.class,
-      cost: group.cost,
+      group: population.group,
+      class: population.class,
+      cost: population.cost,
       workMs: this.work(),
-      group: group.name,
+      population: population.name,
       onResult,
     };
     this.simulation.send(request);
@@ -87,24 +88,24 @@ export class Senders {
 
   /** The backend's own 503 has no `Retry-After`, so a polite client waits a second. */
   private pauseAfter({ refusal }: Result): number {
-    if (this.group.retry !== 'retry-after') return TURNAROUND_MS;
+    if (this.population.retry !== 'retry-after') return TURNAROUND_MS;
     return (refusal === undefined ? 1 : retryAfterSeconds(refusal)) * SECOND;
   }
 
   private keyOf(client: number): string {
-    const { name, count, rotate } = this.group;
+    const { name, count, rotate } = this.population;
     if (rotate === false) return count === 1 ? name : `${name}-${client + 1}`;
     return `${name}-${rotate === true ? ++this.keys : Math.ceil(this.random() * rotate)}`;
   }
 
   private work(): number {
-    const { work } = this.group;
+    const { work } = this.population;
     let left = work.length > 1 ? this.random() * this.totalWeight : 0;
     const isChosen = ({ weight }: { weight: number }): boolean => {
       left -= weight;
       return left <= 0;
     };
-    const { mean, distribution, sigma = 1 } = work.find(isChosen) ?? (work[0] as ClientGroup['work'][number]);
+    const { mean, distribution, sigma = 1 } = work.find(isChosen) ?? (work[0] as Population['work'][number]);
     if (distribution === 'constant') return mean;
     return distribution === 'exponential'
       ? exponential(mean, this.random)

@@ -23,11 +23,12 @@ export function simulate(
   const simulation = new Simulation(policy, backend, {
     warmUp,
     oneQueue,
-    groups: clients.map(({ name }) => name),
+    populations: clients.map(({ name }) => name),
   });
   // The load goes on for a while, uncounted, so that the last requests to count do not have the backend to themselves.
   const end = duration + Math.min(duration, MINUTE);
-  for (const group of clients) new Senders(group, simulation, seed, Math.min(group.stop ?? end, end)).start();
+  for (const population of clients)
+    new Senders(population, simulation, seed, Math.min(population.stop ?? end, end)).start();
   for (let step = 1; step <= PROGRESS_STEPS; step++) {
     simulation.advanceTo((duration * step) / PROGRESS_STEPS);
     onProgress?.(step / PROGRESS_STEPS, simulation);

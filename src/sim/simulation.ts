@@ -17,23 +17,25 @@ import type { Fate } from './tally.js';
 export interface SimRequest {
   /** What the identity and the rules see. */
   incoming: Incoming;
-  /** These two win over the rules. A class that the policy lacks is `default`. */
+  /** These three win over the rules. A class that the policy lacks is `default`. */
+  group?: readonly string[] | undefined;
   class?: string | undefined;
   cost?: number | undefined;
   workMs: number;
   /** The response that the backend gives, for limits that refund or count bytes. */
   status?: number | undefined;
   bytes?: number | undefined;
-  group?: string | undefined;
+  /** The entry of a scenario's `clients` that sent it. */
+  population?: string | undefined;
   onResult?: ((result: Result) => void) | undefined;
 }
 
 export interface SimOptions {
   /** Requests sent before this time are not counted. */
   warmUp?: number | undefined;
-  /** The groups to report on. */
-  groups?: readonly string[] | undefined;
-  /** All requests stand in one queue and spend from one balance, as if from one client. */
+  /** The populations to report on. */
+  populations?: readonly string[] | undefined;
+  /** All requests stand in one queue and spend from one balance, as if from one client in no group. */
   oneQueue?: boolean | undefined;
 }
 
@@ -67,12 +69,12 @@ export class Simulation {
     backend: BackendModel,
     private readonly options: SimOptions = {},
   ) {
-    const { warmUp = 0, groups = [] } = options;
+    const { warmUp = 0, populations = [] } = options;
     this.engine = new Engine(policy, this.clock);
     this.gate = new Gate(this.engine, new SparingLog({ info: quiet, warn: quiet, error: quiet }));
     this.gate.rules.close();
     this.backend = new ModelBackend(backend, this.clock, (flight, worked) => this.onAnswer(flight, worked));
-    this.results = new Results(policy, warmUp, groups);
+    this.results = new Results(policy, warmUp, populations);
     if (warmUp > 0) this.clock.setTimer(() => (this.before = this.backend.usage()), warmUp);
   }
 
@@ -85,6 +87,7 @@ export class Simulation {
     const { engine, gate } = this;
     const now = this.clock.now();
     const verdict = gate.judge(request.incoming);
+    verdict.group = request.group ?? verdict.group;
     verdict.cost = request.cost ?? verdict.cost;
     if (request.class !== undefined)
       verdict.class = engine.classes.current.has(request.class) ? request.class : 'default';
@@ -168,7 +171,7 @@ export class Simulation {
       service: fate === 'served' ? service : 0,
     };
     if (sentAt <= this.results.to) this.open--;
-    this.results.add(result, request.group);
+    this.results.add(result, request.population);
     request.onResult?.(result);
   }
 }

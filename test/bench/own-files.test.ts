@@ -39,6 +39,7 @@ describe('what cannot be done live is refused, with its line', () => {
     ['concurrency: 2', 'concurrency'],
     ['rate: 1/s, arrivals: even', 'arrivals'],
     ['rate: 1/s, burst: 2', 'burst'],
+    ['rate: 1/s, group: acme', 'group'],
     ['rate: 1/s, start: 100ms', 'start'],
     ['rate: 1/s, stop: 100ms', 'stop'],
     ['rate: 1/s, retry: at-once', 'retry'],

@@ -18,14 +18,17 @@ export function servedCell(row: ReportRow): Cell {
   return { text: formatPercent(share), style: share >= 0.99 ? 'green' : share >= 0.5 ? 'yellow' : 'red' };
 }
 
-/** One line for each of `rows`. With `weights` they are classes, and those that nobody used are left out. */
+/** One line for each of `rows`. With `terms` they are classes, and those that nobody used are left out. */
 export function rowTable(
   title: string,
   rows: Record<string, ReportRow>,
   paint: Paint,
-  weights?: Report['weights'],
+  terms?: Pick<Report, 'weights' | 'priorities'>,
 ): string {
+  const { weights, priorities = {} } = terms ?? {};
+  const isRanked = Object.values(priorities).some((priority) => priority !== 0);
   const figures = [
+    ...(isRanked ? ['priority'] : []),
     ...(weights ? ['weight'] : []),
     'sent',
     'served',
@@ -40,6 +43,7 @@ export function rowTable(
     .filter(([, { sent }]) => sent > 0 || !weights)
     .map(([name, row]): Cell[] => [
       name,
+      ...(isRanked ? [`${priorities[name]}`] : []),
       ...(weights ? [`${weights[name]}`] : []),
       formatCount(row.sent),
       servedCell(row),

@@ -97,9 +97,7 @@ function goalTable(goals: readonly Goal[], tuning: Tuning, paint: Paint): string
 
 export function tuningText(goals: readonly Goal[], tuning: Tuning, paint: Paint): string {
   const runs = runsOf(tuning).map(({ name, report }) =>
-    [paint('bold', name), rowTable('class', report.classes, paint, report.weights), summaryOf(report)].join(
-      '\n',
-    ),
+    [paint('bold', name), rowTable('class', report.classes, paint, report), summaryOf(report)].join('\n'),
   );
   return [...runs, goalTable(goals, tuning, paint), verdictOf(goals, tuning).map(printable).join('\n')].join(
     '\n\n',

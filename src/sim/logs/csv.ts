@@ -6,10 +6,13 @@ import { type Entry, isSkip, type Skip, unreadable } from './entry.js';
 import { countedStamp, datedStamp } from './stamps.js';
 
 const COLUMNS = ['time', 'client', 'class', 'cost', 'work'];
+/** A column for each level, outermost first, so that no character in a name has to be escaped. */
+const GROUP_COLUMNS = ['group', 'group2', 'group3', 'group4'];
+const KNOWN_COLUMNS = [...COLUMNS, ...GROUP_COLUMNS];
 const DELIMITERS = [',', ';', '\t', '|'];
 const NUMBER = /^[+-]?(\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?$/i;
 /** 1,234 or 1.234, with the sign that may part thousands. */
-const GROUPED = /^[1-9]\d{0,2}([.,])\d{3}(?!\d)/;
+const THOUSANDS = /^[1-9]\d{0,2}([.,])\d{3}(?!\d)/;
 
 /** The cells of a row, without quotes or the spaces around them. Undefined if a quote is not closed. */
 function cellsOf(line: string, delimiter: string): string[] | undefined {
@@ -33,11 +36,14 @@ function cellsOf(line: string, delimiter: string): string[] | undefined {
 /** The rows under one header. */
 export class CsvTable {
   private timesHaveCommas = false;
+  private readonly groupColumns: number[];
 
   private constructor(
     private readonly delimiter: string,
     private readonly names: string[],
-  ) {}
+  ) {
+    this.groupColumns = GROUP_COLUMNS.map((name) => names.indexOf(name)).filter((at) => at >= 0);
+  }
 
   /** The table that `line` is the header of, if it is one. */
   static under(line: string): CsvTable | undefined {
@@ -52,7 +58,7 @@ export class CsvTable {
   /** A misspelt `cost` would otherwise go unnoticed. A column that is named twice is read the first time. */
   get unread(): string[] {
     return this.names.filter(
-      (name, at) => name && (!COLUMNS.includes(name) || this.names.indexOf(name) < at),
+      (name, at) => name && (!KNOWN_COLUMNS.includes(name) || this.names.indexOf(name) < at),
     );
   }
 
@@ -76,11 +82,13 @@ export class CsvTable {
     if (/^\d([.,]\d{0,8})?e\+?0*([89]|[1-9]\d)$/i.test(time))
       return unreadable(`the time ${show(time)} has lost digits; save the column as plain numbers`);
     if (client === '') return unreadable('it has no client');
-    if (`${client}${className}`.includes('\ufffd'))
+    const group = this.groupColumns.flatMap((at) => cells[at] || []);
+    if (`${client}${className}${group}`.includes('\ufffd'))
       return unreadable('it is not UTF-8; save the file as CSV UTF-8');
     const entry: Entry = {
       time: stamp.time,
       coarse: stamp.coarse,
+      group: group.length > 0 ? group : undefined,
       class: className || undefined,
       cost: cost ? this.number(cost) : undefined,
       workMs: work ? (parseDuration(this.pointed(work)) ?? this.number(work)) : undefined,
@@ -101,7 +109,7 @@ export class CsvTable {
    * comma is the decimal sign, so there it is the point that may part thousands.
    */
   private pointed(cell: string): string {
-    if (GROUPED.exec(cell)?.[1] === (this.delimiter === ';' ? '.' : ',')) return '';
+    if (THOUSANDS.exec(cell)?.[1] === (this.delimiter === ';' ? '.' : ',')) return '';
     return cell.replace(/(?<=\d)\s(?=\d{3}(?!\d))/g, '').replace(',', '.');
   }
 

@@ -17,6 +17,10 @@ export interface Entry {
   key?: string | undefined;
   /** The key that a gateway found under the policy of that day. */
   formerKey?: string | undefined;
+  /** The client's groups, outermost first, as a trace names them. */
+  group?: string[] | undefined;
+  /** The group keys that a gateway found under the policy of that day. */
+  formerGroup?: string[] | undefined;
   method?: string | undefined;
   target?: string | undefined;
   /** With names in lower case. */

@@ -10,11 +10,6 @@ export function keyEntries({ client, rules }: Policy): string[] {
   );
 }
 
-/** Whether a key in fairlane's access log was made from this entry of `key`. */
-export function isMadeFrom(key: string | undefined, entry: string): boolean {
-  return key?.toLowerCase().startsWith(`${entry.toLowerCase()}=`) ?? false;
-}
-
 /** The key of a client that sends `value` in `source`. */
 function keyOf(source: string, value: string, policy: Policy): string {
   const name = source.slice(source.indexOf(':') + 1);

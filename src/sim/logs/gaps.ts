@@ -1,8 +1,10 @@
 import { AddressSet } from '../../http/address.js';
+import { isMadeFrom } from '../../http/identity.js';
 import type { Incoming } from '../../http/incoming.js';
+import { networkPrefixes } from '../../policy/rules-schema.js';
 import type { Policy, Rule } from '../../policy/schema.js';
 import type { Entry } from './entry.js';
-import { isMadeFrom, keyEntries } from './former-keys.js';
+import { keyEntries } from './former-keys.js';
 
 /** A part of a request that a policy may read. */
 interface Part {
@@ -27,6 +29,8 @@ const field = (words: string, name: keyof Entry): Part => ({
   isIn: (_, entry) => entry[name] !== undefined,
 });
 
+const ADDRESS = field("the client's address", 'address');
+
 function partsOfKey(entry: string): Part[] {
   return entry.split('+').flatMap((source) => {
     const [kind, name = ''] = source.split(/:(.*)/);
@@ -34,11 +38,15 @@ function partsOfKey(entry: string): Part[] {
   });
 }
 
+function partsOfLevel(level: string): Part[] {
+  return level === 'ip' || networkPrefixes(level) ? [ADDRESS] : partsOfKey(level);
+}
+
 function partsOfMatch(match: Rule['match']): Part[] {
   return [
     match.path && field('the path', 'target'),
     match.method && field('the method', 'method'),
-    match.ip && field("the client's address", 'address'),
+    match.ip && ADDRESS,
     match.host && header('host'),
     (match.userAgent ?? match.crawler) && header('user-agent'),
     ...Object.keys(match.header ?? {}).map(header),
@@ -63,10 +71,21 @@ export class Gaps {
           entry.key !== undefined || isMadeFrom(entry.formerKey, key) || isIn(request, entry),
       })),
     );
+    const levels = new Set([policy.client, ...policy.rules].flatMap(({ group }) => group ?? []));
+    const ofGroups = [...levels].flatMap((level) =>
+      partsOfLevel(level).map(({ words, isIn }) => ({
+        words,
+        effect: `the level ${level} of group is skipped`,
+        isIn: (request: Incoming, entry: Entry) =>
+          entry.group !== undefined ||
+          entry.formerGroup?.some((key) => isMadeFrom(key, level)) ||
+          isIn(request, entry),
+      })),
+    );
     const ofRules = policy.rules.flatMap(({ match }, index) =>
       partsOfMatch(match).map((part) => ({ ...part, effect: `rules[${index}] sees requests without it` })),
     );
-    this.unmet = [...ofKeys, ...ofRules];
+    this.unmet = [...ofKeys, ...ofGroups, ...ofRules];
   }
 
   see(request: Incoming, entry: Entry): void {

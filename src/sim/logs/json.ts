@@ -114,6 +114,7 @@ function fairlane(line: Fields): Entry | Skip {
     address,
     key: address === undefined ? text(line.client) : undefined,
     formerKey: text(line.client),
+    formerGroup: Array.isArray(line.group) ? line.group.flatMap((key) => text(key) ?? []) : undefined,
     formerCost: amount(line.cost),
     method: text(line.method),
     target: text(line.path),

@@ -1,3 +1,4 @@
+import { isMadeFrom } from '../../http/identity.js';
 import { Incoming } from '../../http/incoming.js';
 import { show } from '../../policy/problems.js';
 import type { Policy } from '../../policy/schema.js';
@@ -5,7 +6,7 @@ import { formatDuration } from '../../policy/units.js';
 import { formatCount } from '../figures.js';
 import type { SimRequest } from '../simulation.js';
 import type { Entry } from './entry.js';
-import { isMadeFrom, keyEntries } from './former-keys.js';
+import { keyEntries } from './former-keys.js';
 import { Gaps } from './gaps.js';
 
 export const DEFAULT_WORK_MS = 10;
@@ -30,7 +31,7 @@ export class Requests {
   from(entry: Entry): SimRequest {
     const { method = 'GET', target = '/', headers = NO_HEADERS, address, formerKey, status, bytes } = entry;
     const key = formerKey !== undefined && this.stillHolds(formerKey) ? formerKey : entry.key;
-    const incoming = new Incoming(method, target, headers, address, key);
+    const incoming = new Incoming(method, target, headers, address, key, entry.formerGroup);
     this.gaps.see(incoming, entry);
     if (entry.class !== undefined) this.checkClass(entry.class);
     // A WebSocket's time is that of the whole conversation, for which it holds no slot.
@@ -38,6 +39,7 @@ export class Requests {
     if (logged === undefined) this.untimed++;
     return {
       incoming,
+      group: entry.group,
       class: entry.class,
       cost: entry.cost ?? ((this.policy.costHeader ?? this.policy.costField) ? entry.formerCost : undefined),
       workMs: logged ?? this.workMs ?? DEFAULT_WORK_MS,

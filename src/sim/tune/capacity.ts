@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Rate } from '../../policy/units.js';
+import { sumOf } from '../../util/sum.js';
 import { significant } from './space.js';
 import type { Setup } from './trials.js';
 
@@ -25,7 +26,8 @@ function concurrencyOf({ policy: { capacity } }: Setup): number {
 function grown(setup: Setup, factor: number): Capacity {
   const { rate, reserve } = setup.policy.capacity;
   const usable = Math.min(concurrencyOf(setup), setup.backend.slots);
-  const concurrency = Math.max(Math.ceil(usable * factor), reserve + 1);
+  const classReserves = sumOf(Object.values(setup.policy.classes), (own) => own?.capacity?.reserve ?? 0);
+  const concurrency = Math.max(Math.ceil(usable * factor), reserve + 1, classReserves + 1);
   const growsRate = rate !== undefined && rate.amount !== Infinity && factor > 1;
   return {
     ...(concurrency !== concurrencyOf(setup) && { concurrency }),
