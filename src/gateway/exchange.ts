@@ -3,17 +3,18 @@ import type { Decision } from '../core/capacity/counters.js';
 import type { Outcome, Ticket } from '../core/capacity/ticket.js';
 import { type Answer, problem } from '../http/answers.js';
 import { afterReads } from '../http/batch.js';
-import { onResponseOver } from '../http/departure.js';
+import { cut, onResponseOver } from '../http/departure.js';
 import type { Incoming } from '../http/incoming.js';
 import { splitTarget } from '../http/path.js';
 import type { Verdict } from '../http/rules.js';
+import type { Stream, StreamOwner } from '../http/streams.js';
 import { type Refusal, refusalOf } from '../limits/refusal.js';
 import { SECOND } from '../policy/units.js';
 import { Deadline } from './deadline.js';
 import { FAULTS, type Fault, type UpstreamFault } from './faults.js';
 import { requestHeaders } from './headers.js';
 import { type ProxyContext, Relay, type RelayOwner } from './relay.js';
-import { cut, finish, respond } from './respond.js';
+import { finish, respond } from './respond.js';
 import { Slot } from './slot.js';
 import { Upload } from './upload.js';
 
@@ -36,7 +37,7 @@ const CLOSING = refusalOf('closing', SECOND);
  * It has two ends, which come in either order. The work ends (`working` turns false) when the backend has no more
  * to do, and that frees the slot. The response is `over` when the client has it all, or has left.
  */
-export class Exchange implements RelayOwner {
+export class Exchange implements RelayOwner, StreamOwner {
   working = true;
   over = false;
   /** How it ended, for the access log: `served`, `abandoned`, a refusal's reason or a fault. */
@@ -48,7 +49,8 @@ export class Exchange implements RelayOwner {
   readonly deadline = new Deadline(() =>
     this.fail(this.working ? (this.relay?.stall ?? 'client-idle') : 'client-idle'),
   );
-  private isStream = false;
+  private stream: Stream | undefined = undefined;
+  private evicted = false;
   /** What it is counted as if it ends before it has queued. */
   private unqueued: Decision = 'abandoned';
 
@@ -105,6 +107,12 @@ export class Exchange implements RelayOwner {
   shutDown(): void {
     if (this.relay?.endless && this.arrival !== 'websocket' && this.working) this.relay.onEnd({});
     else this.refuse(CLOSING);
+  }
+
+  evict(refusal: Refusal): void {
+    this.countAsStream(false);
+    this.evicted = true;
+    this.refuse(refusal);
   }
 
   private queue(): void {
@@ -206,8 +214,11 @@ export class Exchange implements RelayOwner {
   }
 
   private countAsStream(isStream: boolean): void {
-    if (isStream === this.isStream || this.verdict.exempt) return;
-    this.isStream = isStream;
-    this.proxy.gate.streams.change(this.verdict.client, isStream ? 1 : -1);
+    const { streams } = this.proxy.gate;
+    if (isStream && !this.verdict.exempt && !this.evicted) this.stream ??= streams.open(this.verdict, this);
+    else if (this.stream !== undefined) {
+      streams.close(this.stream);
+      this.stream = undefined;
+    }
   }
 }

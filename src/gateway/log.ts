@@ -34,6 +34,7 @@ export class Log extends SparingLog {
     const ms = (time: number): number => Math.round(time * 10) / 10;
     const line = {
       client: verdict.client,
+      group: verdict.group,
       class: verdict.class,
       cost: ticket?.settledCost ?? verdict.cost,
       ip: incoming.address,

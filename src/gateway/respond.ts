@@ -24,11 +24,3 @@ export function finish(response: ServerResponse, upload: Upload | undefined): vo
     discarded?.then(() => response.end());
   }
 }
-
-/** Breaks off a response so that the client cannot take the part that it has for the whole. */
-export function cut(response: ServerResponse): void {
-  const { socket, req } = response;
-  // In HTTP/1.0 an orderly close is how a body ends.
-  if (req.httpVersionMinor === 0 && socket?.destroyed === false) socket.resetAndDestroy();
-  else response.destroy();
-}

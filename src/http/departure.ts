@@ -35,3 +35,11 @@ function callbacksOf(socket: Socket): Set<() => void> {
   });
   return callbacks;
 }
+
+/** Breaks off a response so that the client cannot take the part that it has for the whole. */
+export function cut(response: ServerResponse): void {
+  const { socket, req } = response;
+  // In HTTP/1.0 an orderly close is how a body ends.
+  if (req.httpVersion === '1.0' && socket?.destroyed === false) socket.resetAndDestroy();
+  else response.destroy();
+}

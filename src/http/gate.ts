@@ -14,7 +14,14 @@ import { Streams } from './streams.js';
 /** The scheduler as HTTP sees it: who a request is from, its way in, and what it is told. Every front has one. */
 export class Gate implements Newcomers {
   rules: Rules;
-  readonly streams = new Streams();
+  readonly streams = new Streams((client) =>
+    this.log.sparingly(
+      'warn',
+      'streams',
+      { client },
+      'maxStreams.total is reached, so the largest holder lost its newest stream',
+    ),
+  );
 
   constructor(
     readonly engine: Engine,
@@ -39,10 +46,10 @@ export class Gate implements Newcomers {
     return this.rules.apply(request, this, name);
   }
 
-  /** Says why a client may have nothing more open. */
+  /** Says why a client may have nothing more open, or else makes room for its request. */
   checkStreams(verdict: Verdict): Refusal | undefined {
     const { policy, observer, clock } = this.engine;
-    const refusal = this.streams.check(verdict, policy);
+    const refusal = this.streams.admit(verdict, policy);
     if (refusal !== undefined) observer?.onTurnedAway(verdict, refusal, clock.now());
     return refusal;
   }

@@ -1,5 +1,8 @@
+import { isDeepStrictEqual } from 'node:util';
 import { type Refusal, refusalOf } from '../limits/refusal.js';
 import type { Policy } from '../policy/schema.js';
+import { Chain, type Chained } from '../util/list.js';
+import { Tally } from '../util/tally.js';
 import type { Verdict } from './rules.js';
 
 /** How long a request may keep its server waiting on its client, in all, and still hold a slot. */
@@ -11,22 +14,88 @@ export const EVENT_STREAM = /^\s*text\/event-stream/i;
 /** Nothing tells when a stream will close, so this is a guess. */
 const RETRY_AFTER_MS = 5000;
 
-/** Counts what each client has open without a slot: streams, WebSockets, slow uploads and slow downloads. */
-export class Streams {
-  total = 0;
-  private readonly byClient = new Map<string, number>();
+const TOO_MANY = refusalOf('queue-full', RETRY_AFTER_MS);
+const NO_ROOM = refusalOf('overloaded', RETRY_AFTER_MS);
 
-  change(client: string, by: 1 | -1): void {
-    const count = (this.byClient.get(client) ?? 0) + by;
-    if (count > 0) this.byClient.set(client, count);
-    else this.byClient.delete(client);
-    this.total += by;
+/** A request that can be open without a slot. */
+export interface StreamOwner {
+  /** Ends the request and closes its stream at once, to make room for another. */
+  evict(refusal: Refusal): void;
+}
+
+export interface Stream extends Chained<Stream> {
+  readonly client: string;
+  readonly path: readonly string[];
+  readonly owner: StreamOwner;
+}
+
+type Holder = Pick<Verdict, 'client' | 'group'>;
+
+/** A client's place in the tree. The first letter keeps a group apart from a client of the same name. */
+function pathOf({ client, group = [] }: Holder): string[] {
+  return [...group.map((key) => `g${key}`), `c${client}`];
+}
+
+/**
+ * Counts what is open without a slot: streams, WebSockets, slow uploads and slow downloads. `maxStreams.total` is
+ * shared as turns are: equally among the outermost groups, then among each group's members, down to clients.
+ */
+export class Streams {
+  private readonly counts = new Tally<string>();
+  /** Each client's streams, oldest first, whichever groups they are in. */
+  private readonly byClient = new Map<string, Chain<Stream>>();
+
+  /** `onEviction` hears whose stream was ended to make room. */
+  constructor(private readonly onEviction: (client: string) => void) {}
+
+  get total(): number {
+    return this.counts.count([]);
   }
 
-  /** Says why a client may not make another request. */
-  check({ client, exempt }: Verdict, { maxStreams: max, dryRun }: Policy): Refusal | undefined {
-    if (this.total === 0 || exempt || dryRun) return undefined;
-    if ((this.byClient.get(client) ?? 0) >= max.perClient) return refusalOf('queue-full', RETRY_AFTER_MS);
-    return this.total >= max.total ? refusalOf('overloaded', RETRY_AFTER_MS) : undefined;
+  open(holder: Holder, owner: StreamOwner): Stream {
+    const { client } = holder;
+    const stream: Stream = { client, path: pathOf(holder), owner, previous: undefined, next: undefined };
+    const streams = this.byClient.get(client) ?? new Chain<Stream>();
+    streams.push(stream);
+    this.byClient.set(client, streams);
+    this.counts.change(stream.path, 1);
+    return stream;
+  }
+
+  close(stream: Stream): void {
+    const streams = this.byClient.get(stream.client) as Chain<Stream>;
+    streams.remove(stream);
+    if (streams.size === 0) this.byClient.delete(stream.client);
+    this.counts.change(stream.path, -1);
+  }
+
+  /** Says why a client may not make another request. When the total is reached, a larger holder makes room for it. */
+  admit(verdict: Verdict, { maxStreams: max, dryRun }: Policy): Refusal | undefined {
+    if (this.byClient.size === 0 || verdict.exempt || dryRun) return undefined;
+    if ((this.byClient.get(verdict.client)?.size ?? 0) >= max.perClient) return TOO_MANY;
+    if (this.total < max.total) return undefined;
+    const larger = this.largerHolder(pathOf(verdict));
+    if (larger === undefined) return NO_ROOM;
+    const { client, owner } = this.newestAt(larger);
+    this.onEviction(client);
+    owner.evict(NO_ROOM);
+    return undefined;
+  }
+
+  /** Finds the first level at which a sibling holds more than `path` does, and gives the path of its largest client. */
+  private largerHolder(path: readonly string[]): string[] | undefined {
+    const { counts } = this;
+    for (let depth = 1; depth <= path.length; depth++) {
+      const largest = counts.heaviest(path.slice(0, depth - 1));
+      if (counts.count(largest.slice(0, depth)) > counts.count(path.slice(0, depth))) return largest;
+    }
+    return undefined;
+  }
+
+  private newestAt(path: readonly string[]): Stream {
+    const client = (path.at(-1) as string).slice(1);
+    let stream = this.byClient.get(client)?.last as Stream;
+    while (!isDeepStrictEqual(stream.path, path)) stream = stream.previous as Stream;
+    return stream;
   }
 }

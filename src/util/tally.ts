@@ -37,16 +37,24 @@ export class Tally<Key> {
 
   /** The empty path counts everything. */
   count(path: readonly Key[]): number {
-    let entry: Entry<Key> | undefined = this.root;
-    for (const key of path) entry = entry?.below?.byKey.get(key);
-    return Math.abs(entry?.rank ?? 0);
+    return Math.abs(this.find(path)?.rank ?? 0);
   }
 
-  /** Takes the largest count at each level, and among equals the one that grew last. */
-  heaviest(): Key[] {
-    const path: Key[] = [];
-    for (let entry = this.root.below?.bySize.first; entry !== undefined; entry = entry.below?.bySize.first)
+  /** Takes the largest count at each level below `start`, and among equals the one that grew last. */
+  heaviest(start: readonly Key[] = []): Key[] {
+    const path = [...start];
+    for (
+      let entry = this.find(start)?.below?.bySize.first;
+      entry !== undefined;
+      entry = entry.below?.bySize.first
+    )
       path.push(entry.key);
     return path;
+  }
+
+  private find(path: readonly Key[]): Entry<Key> | undefined {
+    let entry: Entry<Key> | undefined = this.root;
+    for (const key of path) entry = entry?.below?.byKey.get(key);
+    return entry;
   }
 }

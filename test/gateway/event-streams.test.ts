@@ -57,9 +57,12 @@ describe('an event stream', () => {
     });
     const from = (user) => `GET / HTTP/1.1\r\nHost: a\r\nX-User: ${user}\r\n\r\n`;
     const { client } = await openStream(gateway, from('a'));
-    await openStream(gateway, from('a'));
+    const newest = await openStream(gateway, from('a'));
     await (await gateway.client(from('a'))).hears(/^HTTP\/1.1 429.*retry-after.*queue-full/s);
     await openStream(gateway, from('b'));
+    await openStream(gateway, from('c'));
+    await newest.client.closed;
+    await isClosed(newest.backend);
     await (await gateway.client(from('c'))).hears(/^HTTP\/1.1 503.*overloaded/s);
     client.socket.destroy();
     await gateway.reaches({ streams: 2 });

@@ -12,7 +12,7 @@ import { Gate } from '../gate.js';
 import type { Incoming } from '../incoming.js';
 import type { Verdict } from '../rules.js';
 import { type Logger, SparingLog } from '../sparing-log.js';
-import type { Identified } from './identified.js';
+import { groupKeysOf, type Identified } from './identified.js';
 
 /** How often the requests in progress are looked at. One timer for all is cheaper than one each. */
 const INSPECT_MS = 100;
@@ -67,8 +67,11 @@ export class Application {
   }
 
   /** The rules see the identified client, and give what the application has not. */
-  judge(incoming: Incoming, { client, class: name, cost }: Identified): Verdict {
+  judge(incoming: Incoming, identified: Identified): Verdict {
+    const { client, class: name, cost } = identified;
     const verdict = this.gate.judge(incoming, `${client ?? ''}` || undefined);
+    const group = groupKeysOf(identified);
+    if (group !== undefined) verdict.group = group.length > 0 ? group : undefined;
     verdict.class = name || verdict.class;
     verdict.cost = cost ?? verdict.cost;
     return verdict;

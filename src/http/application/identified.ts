@@ -1,9 +1,15 @@
 import { badArgument, checkAmount } from '../../core/api/arguments.js';
+import { MOST_GROUP_LEVELS } from '../../policy/rules-schema.js';
+import { named } from '../identity.js';
+
+type Name = string | number | null | undefined;
 
 /** What an application knows of a request. The policy decides whatever is left out. */
 export interface Identified {
   /** A name that is safe to log, such as an account's id. */
   client?: string | number | null | undefined;
+  /** The client's group, or up to four, outermost first. An absent level is skipped, and `[]` is no group. */
+  group?: Name | readonly Name[];
   class?: string | null | undefined;
   cost?: number | null | undefined;
 }
@@ -24,13 +30,31 @@ export function checkIdentify(identify: unknown): void {
   }
 }
 
+function checkName(what: string, name: unknown, expected: string): void {
+  if (typeof (name ?? '') !== 'string' && !Number.isFinite(name)) throw badArgument(what, expected, name);
+}
+
+function checkGroup(group: unknown): void {
+  const levels: unknown[] = [group].flat();
+  const expected = `a string or a number, or a list of up to ${MOST_GROUP_LEVELS}`;
+  if (levels.length > MOST_GROUP_LEVELS) throw badArgument("identify's group", expected, group, 'object');
+  for (const level of levels) checkName("identify's group", level, expected);
+}
+
+/** The keys of the groups that the application has named. Undefined if it leaves them to the policy. */
+export function groupKeysOf({ group }: Identified): string[] | undefined {
+  if ((group ?? '') === '') return undefined;
+  const names = [group].flat().map((name) => `${name ?? ''}`);
+  return names.filter(Boolean).map((name) => named(name).key);
+}
+
 function checkIdentified(given: Maybe<Identified>): Identified {
   if (given === undefined || given === null) return NOBODY;
-  if (typeof given !== 'object') throw badArgument("identify's result", '{ client, class, cost }', given);
-  const { client, class: name, cost } = given;
-  if (typeof (client ?? '') !== 'string' && !Number.isFinite(client)) {
-    throw badArgument("identify's client", 'a string or a number', client);
-  }
+  if (typeof given !== 'object')
+    throw badArgument("identify's result", '{ client, group, class, cost }', given);
+  const { client, group, class: name, cost } = given;
+  checkName("identify's client", client, 'a string or a number');
+  if (group !== undefined) checkGroup(group);
   if (typeof (name ?? '') !== 'string') throw badArgument("identify's class", 'a string', name);
   checkAmount("identify's cost", cost ?? 1);
   return given;

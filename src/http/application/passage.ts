@@ -4,11 +4,11 @@ import type { Refusal } from '../../limits/refusal.js';
 import type { Link } from '../../util/list.js';
 import type { Answer } from '../answers.js';
 import { afterReads } from '../batch.js';
-import { onResponseOver } from '../departure.js';
+import { cut, onResponseOver } from '../departure.js';
 import type { Incoming } from '../incoming.js';
 import { outcomeOf } from '../outcome.js';
 import type { Verdict } from '../rules.js';
-import { PATIENCE_MS } from '../streams.js';
+import { PATIENCE_MS, type Stream, type StreamOwner } from '../streams.js';
 import type { Application, WatchedRequest } from './application.js';
 import {
   awaitsSmallBody,
@@ -26,7 +26,7 @@ import {
  * It ends when its response is over, by being sent or left, and its handler has ended. A handler that returned a
  * promise has ended when that settles, and any other when it has answered.
  */
-export abstract class Passage implements WatchedRequest {
+export abstract class Passage implements WatchedRequest, StreamOwner {
   link: Link<WatchedRequest> | undefined = undefined;
   private ticket: Ticket | undefined = undefined;
   private handler: 'not-called' | 'called' | 'pending' | 'ended' = 'not-called';
@@ -34,7 +34,8 @@ export abstract class Passage implements WatchedRequest {
   private answered = false;
   private stalledMs = 0;
   private bytes = 0;
-  private isStream = false;
+  private stream: Stream | undefined = undefined;
+  private eviction: Refusal | undefined = undefined;
 
   constructor(
     private readonly application: Application,
@@ -53,9 +54,9 @@ export abstract class Passage implements WatchedRequest {
   start(): void {
     const { request, response, verdict } = this;
     const { gate } = this.application;
-    const refusal = gate.checkStreams(verdict);
     const isGone =
       response.destroyed || request.socket?.destroyed || (request.httpVersionMajor === 2 && request.aborted);
+    const refusal = isGone ? undefined : gate.checkStreams(verdict);
     if (verdict.exempt) {
       gate.count(verdict.class, 'exempt');
       this.proceed(undefined);
@@ -67,7 +68,19 @@ export abstract class Passage implements WatchedRequest {
     else {
       this.watchResponse();
       this.countAsStream(true);
-      readAhead(request).then(() => this.overAt === undefined && this.queue(false));
+      readAhead(request).then(() => this.stream !== undefined && this.queue(false));
+    }
+  }
+
+  evict(refusal: Refusal): void {
+    const { response } = this;
+    this.countAsStream(false);
+    this.eviction = refusal;
+    // Once the application has the request, the response is the application's to write.
+    if (this.ticket !== undefined || response.headersSent) cut(response);
+    else {
+      response.shouldKeepAlive = false;
+      this.refuse(refusal);
     }
   }
 
@@ -177,7 +190,8 @@ export abstract class Passage implements WatchedRequest {
     this.overAt = application.engine.clock.now();
     this.answered = response.headersSent || response.writableEnded;
     this.countAsStream(false);
-    if (this.ticket === undefined) application.gate.count(this.verdict.class, 'abandoned');
+    if (this.ticket === undefined)
+      application.gate.count(this.verdict.class, this.eviction?.reason ?? 'abandoned');
     const working = this.ticket?.state === 'running' && this.handler !== 'not-called';
     if (!working || (application.policy.cancelOnLeave && !response.writableEnded)) {
       this.end();
@@ -208,8 +222,11 @@ export abstract class Passage implements WatchedRequest {
   }
 
   private countAsStream(isStream: boolean): void {
-    if (isStream === this.isStream) return;
-    this.isStream = isStream;
-    this.application.gate.streams.change(this.verdict.client, isStream ? 1 : -1);
+    const { streams } = this.application.gate;
+    if (isStream) this.stream ??= streams.open(this.verdict, this);
+    else if (this.stream !== undefined) {
+      streams.close(this.stream);
+      this.stream = undefined;
+    }
   }
 }
