@@ -1,0 +1,38 @@
+# yaml-language-server: $schema=./node_modules/fairlane/dist/policy.schema.json
+#
+# A fairlane policy. It sets no limits: while the backend has room nobody waits,
+# and when it has none, only those who ask for more than their share do.
+#
+#   fairlane check --config fairlane.yaml           what this policy does
+#   fairlane explain --config fairlane.yaml /a/url  what one request gets
+#   fairlane serve --config fairlane.yaml           run it
+
+listen: 127.0.0.1:8080
+# Your backend. Give it here, or with --upstream.
+# upstream: http://127.0.0.1:3000
+
+capacity:
+  # How many requests the backend gets at once. "auto" finds that from its answers, and
+  # follows it. If you know its number of workers or database connections, give that.
+  concurrency: auto
+
+# Share the backend's time, so that a slow request counts for more than a quick one.
+fairness: time
+
+client:
+  # Each address is one client. To tell them apart by API key: [header:x-api-key, ip]
+  key: [ip]
+  # Behind nginx or a balancer, list it here, or all who come through it are one client.
+  # trustProxy: [127.0.0.1]
+# Under full load, classes share the backend by weight. With "weightPer: class" the
+# weight is the whole class's, so more addresses do not get it a larger share.
+classes:
+  default: { weight: 4 }
+  newcomers: { weight: 2, weightPer: class }
+  crawlers: { weight: 1, weightPer: class }
+
+# Every rule that matches applies, and the first to give a setting wins.
+rules:
+  - { match: { crawler: [ai, search, misc] }, class: crawlers }
+  # First seen less than 10 seconds ago, as a flood from ever new addresses always is.
+  - { match: { newcomer: true }, class: newcomers }

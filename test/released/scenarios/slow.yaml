@@ -1,0 +1,8 @@
+# A few very long requests would take every slot.
+# fairlane simulate examples/scenarios/slow.yaml --config examples/noisy-tenants.yaml --compare
+duration: 9.5s
+warmUp: 1.5s
+backend: { slots: 4, backlog: 16, delay: 1ms }
+clients:
+  - { name: victim, rate: 100/s, work: 10ms }
+  - { name: noise, rate: 5/s, work: 2s }
