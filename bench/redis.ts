@@ -4,7 +4,7 @@ import { withProgress } from '../dist/cli/output/progress.js';
 import { formatCount, formatTable } from '../dist/cli/output/table.js';
 import { redisStore } from '../dist/cluster/redis/index.js';
 import { writeReport } from '../dist/cluster/report.js';
-import type { Store, StoreConnection } from '../dist/core/engine/store.js';
+import type { StoreBackend } from '../dist/cluster/store.js';
 import { createScheduler, type Policy } from '../dist/index.js';
 import type { Part } from './part.js';
 import { freePort, missingNote, startProgram } from './programs.js';
@@ -63,7 +63,7 @@ async function perRequest(
 /** One real scheduler sets the pace. The others are only their reports, each as long as a report gets. */
 async function perExchange(redis: Redis, url: string, gateways: number): Promise<Load> {
   // `connect` is internal, and so not in the declared type.
-  const store = redisStore(url, OPTIONS) as Store & { connect(gateway: string): StoreConnection };
+  const store = redisStore(url, OPTIONS) as unknown as StoreBackend;
   const others = Array.from({ length: gateways - 1 }, (_, place) => store.connect(`other-${place}`));
   const asks = Array.from({ length: 32 }, (_, n) => ({
     class: 'default',

@@ -7,8 +7,8 @@ export {
   type SchedulerRequest,
 } from './core/api/scheduler.js';
 export type { ClassStats, Stats } from './core/api/stats.js';
-export type { Outcome, Settlement } from './core/capacity/ticket.js';
-export type { Store } from './core/engine/store.js';
+export type { Store } from './core/api/store.js';
+export type { Outcome, Settlement } from './core/capacity/settlement.js';
 export { type LimitStatus, type RefusalReason, RefusedError } from './limits/refusal.js';
 export { PolicyError } from './policy/problems.js';
 export type { PolicyInput as Policy } from './policy/schema.js';

@@ -1,6 +1,6 @@
 import { type ClassStats, statsOf } from '../core/api/stats.js';
 import { BOUNDS_MS, type Decision } from '../core/capacity/counters.js';
-import type { TrafficClass } from '../core/capacity/traffic-class.js';
+import type { TrafficClass } from '../core/capacity/state.js';
 import type { Engine } from '../core/engine/engine.js';
 
 export interface ClassSnapshot extends ClassStats {
@@ -41,13 +41,13 @@ const finite = (n: number): number | null => (n === Infinity ? null : n);
 export function snapshotOf(engine: Engine): Snapshot {
   const { policy, capacity, clock } = engine;
   const stats = statsOf(engine);
-  const classOf = ({ name, settings, counters, waitingClients }: TrafficClass): [string, ClassSnapshot] => [
+  const classOf = ({ name, settings, counters, waitingQueues }: TrafficClass): [string, ClassSnapshot] => [
     name,
     {
       ...(stats.classes[name] as ClassStats),
       policyWeight: policy.classes[name]?.weight ?? 1,
       weightPer: settings.weightPer,
-      waitingClients,
+      waitingClients: waitingQueues,
       capped:
         Math.min(settings.concurrency, settings.clientConcurrency) < Infinity ||
         (settings.refill ?? settings.pace) !== undefined,

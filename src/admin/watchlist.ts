@@ -1,6 +1,6 @@
-import type { Client } from '../core/capacity/client.js';
-import type { Ticket } from '../core/capacity/ticket.js';
-import type { Engine, Observer, Sender } from '../core/engine/engine.js';
+import type { Client, Ticket } from '../core/capacity/state.js';
+import type { Engine } from '../core/engine/engine.js';
+import type { Observer, Sender } from '../core/engine/observer.js';
 import { causeOf, type Refusal } from '../limits/refusal.js';
 import { SECOND } from '../policy/units.js';
 

@@ -1,7 +1,5 @@
 import type { Capacity } from '../core/capacity/capacity.js';
-import type { Queue } from '../core/capacity/queue.js';
-import type { Ticket } from '../core/capacity/ticket.js';
-import type { TrafficClass } from '../core/capacity/traffic-class.js';
+import type { Queue, Ticket, TrafficClass } from '../core/capacity/state.js';
 import { SECOND } from '../policy/units.js';
 import { fractionOf } from '../util/hash.js';
 
@@ -86,7 +84,7 @@ export class Demand {
     }
     for (const [cls, { requests }] of this.rest) if (requests < FAINT) this.rest.delete(cls);
     for (const [queue, { requests }] of this.flows)
-      if (requests < FAINT && queue.length + queue.running === 0) this.flows.delete(queue);
+      if (requests < FAINT && queue.waiting + queue.running === 0) this.flows.delete(queue);
   }
 
   private slotsFor({ requests }: Flow, serviceMs = this.capacity.serviceMs ?? SECOND / 10): number {
@@ -96,7 +94,7 @@ export class Demand {
   /** A client asks for no more than its own caps would let it have. */
   private askOf(queue: Queue, flow: Flow): Ask {
     const { pace, clientConcurrency } = queue.cls.settings;
-    const slots = Math.max(queue.running, this.slotsFor(flow, queue.client.serviceMs)) + queue.length;
+    const slots = Math.max(queue.running, this.slotsFor(flow, queue.client.serviceMs)) + queue.waiting;
     const rate = flow.cost + (queue.cost * SECOND) / DRAIN_MS;
     return {
       class: queue.cls.name,
@@ -121,14 +119,14 @@ export class Demand {
       rest.rate += ask.rate;
       rest.slots += ask.slots;
     }
-    let [waiting, clients] = [cls.waiting.size, cls.waitingClients];
+    let [waiting, clients] = [cls.waiting, cls.waitingQueues];
     for (const queue of this.flows.keys()) {
-      if (queue.cls !== cls || queue.length === 0) continue;
-      waiting -= queue.length;
+      if (queue.cls !== cls || queue.waiting === 0) continue;
+      waiting -= queue.waiting;
       clients--;
     }
     rest.count = Math.max(1, rest.count + clients);
-    rest.rate += (waiting * (cls.waiting.first?.cost ?? 1) * SECOND) / DRAIN_MS;
+    rest.rate += (waiting * (cls.arrivals.first?.cost ?? 1) * SECOND) / DRAIN_MS;
     rest.slots += waiting;
     return rest;
   }

@@ -1,11 +1,11 @@
 import type { Engine } from '../core/engine/engine.js';
-import type { Bid } from '../core/engine/store.js';
 import { SECOND } from '../policy/units.js';
 import { type Ask, Demand } from './demand.js';
 import { Leases } from './leases.js';
 import type { Line } from './line.js';
 import { LiveWeights } from './live-weights.js';
 import { readReport, writeReport } from './report.js';
+import type { Bid } from './store.js';
 
 /** The pause between exchanges grows with the fleet, since each reads every gateway's report. */
 const SHORTEST_PAUSE_MS = 100;

@@ -1,14 +1,13 @@
-import type { Queue } from '../core/capacity/queue.js';
 import { classSettingsOf, refillOf } from '../core/capacity/settings.js';
-import type { TrafficClass } from '../core/capacity/traffic-class.js';
+import type { Queue, TrafficClass } from '../core/capacity/state.js';
 import type { Engine } from '../core/engine/engine.js';
-import type { Bid } from '../core/engine/store.js';
 import type { Refill } from '../limits/limit.js';
 import { SECOND } from '../policy/units.js';
 import { sum, sumOf } from '../util/sum.js';
 import { allot, type ClassTerms, type Resource } from './allotment.js';
 import type { Ask } from './demand.js';
 import { divideRate, divideSlots } from './division.js';
+import type { Bid } from './store.js';
 
 /** A bucket has to fill, however slowly, and a client has to count for something. */
 const LEAST_RATE = 1e-4;
@@ -49,7 +48,8 @@ export class Leases {
 
   /** Takes the caps of the policy in force. A cap that was there before keeps its lease, and a new one has none yet. */
   configure(): void {
-    const { policy, classes } = this.engine;
+    const { policy, classes, capacity } = this.engine;
+    for (const owner of [capacity, ...classes.current.values()]) owner.lease = Infinity;
     const old = new Map(this.leases.map(({ name, held }) => [name, held]));
     const own = [...classSettingsOf(policy)].flatMap(([name, { concurrency, refill }]) =>
       leasesOf(classes.current.get(name), concurrency, refill),
@@ -123,12 +123,12 @@ export class Leases {
       const everywhere = sumOf(allotted, ([ask, amount]) => (isOf(ask) ? amount : 0));
       return here > 0 ? Math.max(LEAST_PART, here / everywhere) : 1;
     };
-    for (const queue of this.weighed) queue.part = 1;
+    for (const queue of this.weighed) queue.weight = 1;
     for (const [{ class: name, id }, queue] of reported)
-      queue.part = partOf((ask) => ask.id === id && ask.class === name);
+      queue.weight = partOf((ask) => ask.id === id && ask.class === name);
     this.weighed = [...reported.values()];
     for (const cls of this.engine.classes.all)
-      cls.part = cls.settings.weightPer === 'class' ? partOf((ask) => ask.class === cls.name) : 1;
+      cls.setPart(cls.settings.weightPer === 'class' ? partOf((ask) => ask.class === cls.name) : 1);
   }
 
   /** The policy may have changed since the bids were made. */
@@ -143,10 +143,8 @@ export class Leases {
     const { capacity, clock } = this.engine;
     const { resource, cls, total, refill } = lease;
     lease.held = amount;
-    if (resource === 'slots') {
-      if (cls === undefined) capacity.concurrency = amount;
-      else cls.settings = { ...cls.settings, concurrency: amount };
-    } else if (refill !== undefined) {
+    if (resource === 'slots') (cls ?? capacity).lease = amount;
+    else if (refill !== undefined) {
       const part = Math.max(LEAST_RATE, amount / total);
       const burst = Math.max(Math.min(1, refill.burst), refill.burst * part);
       (cls ?? capacity).bucket?.retune({ ...refill, amount: refill.amount * part, burst }, clock.now());

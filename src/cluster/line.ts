@@ -1,4 +1,4 @@
-import type { StoreConnection } from '../core/engine/store.js';
+import type { StoreConnection } from './store.js';
 
 /** A connection to the store, and whether it is worth waiting for. One failure says no, until the fleet has got through again. */
 export class Line {

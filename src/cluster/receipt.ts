@@ -1,6 +1,6 @@
-import type { Charge, Correction, Judgement, Standing } from '../core/engine/store.js';
 import { type Limit, wholeMs } from '../limits/limit.js';
 import { type LimitStatus, type Refusal, refusalOf } from '../limits/refusal.js';
+import type { Charge, Correction, Judgement, Standing } from './store.js';
 
 /** What the store said of one request. It answers for the request from then on, and passes corrections back. */
 export class Receipt {

@@ -1,13 +1,16 @@
-import { chargesOf } from '../core/admission/ledger.js';
-import type { Client } from '../core/capacity/client.js';
-import type { Ticket } from '../core/capacity/ticket.js';
-import type { Correction } from '../core/engine/store.js';
+import { chargeOf, neededFor } from '../core/admission/ledger.js';
+import type { Client, Ticket } from '../core/capacity/state.js';
 import type { Clock } from '../util/clock.js';
 import type { Line } from './line.js';
 import { Receipt } from './receipt.js';
+import type { Charge, Correction } from './store.js';
 
 /** How many of a client's refusals are remembered: one for each set of limits and cost that it keeps trying. */
 const REMEMBERED = 8;
+
+function chargesOf({ limits, cost }: Ticket): Charge[] {
+  return limits.map((limit) => ({ limit, needed: neededFor(limit, cost), amount: chargeOf(limit, cost) }));
+}
 
 /** Has the store judge requests, but for those that it has just refused the like of. */
 export class SharedLimits {

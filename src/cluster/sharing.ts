@@ -1,25 +1,33 @@
-import type { Ticket } from '../core/capacity/ticket.js';
+import type { Store } from '../core/api/store.js';
+import type { Ticket } from '../core/capacity/state.js';
 import type { Engine } from '../core/engine/engine.js';
-import type { Store } from '../core/engine/store.js';
+import type { Sharing, StoreListener } from '../core/engine/sharing.js';
 import { refusalOf } from '../limits/refusal.js';
 import { SECOND } from '../policy/units.js';
 import { Fleet } from './fleet.js';
 import { Line } from './line.js';
 import { SharedLimits } from './shared-limits.js';
-
-/** Is told once when the store goes, with the cause, and once when it is back. */
-export type StoreListener = (message: string, cause: Error | undefined) => void;
+import type { StoreBackend } from './store.js';
 
 const WITHOUT_STORE = {
   local: 'the store is down; going on with local limits and an even share of the capacity',
   refuse: 'the store is down; refusing every request',
 };
 
+/** The `Store` that schedulers are given for a backend. */
+export function storeOn(backend: StoreBackend): Store & StoreBackend {
+  return {
+    ...backend,
+    share(engine, listener) {
+      engine.sharing = new StoreSharing(engine, backend, listener);
+      return engine.sharing;
+    },
+  };
+}
+
 /** All that a store adds to a scheduler: limits that are judged there, and capacity that is leased from there. */
-export class Sharing {
-  /** The requests that wait for the store's verdict. They are in no queue yet. */
+class StoreSharing implements Sharing {
   readonly asking = new Set<Ticket>();
-  /** Resolves when the store has answered or failed for the first time. */
   readonly started: Promise<void>;
   private readonly line: Line;
   private readonly limits: SharedLimits;
@@ -28,7 +36,7 @@ export class Sharing {
 
   constructor(
     private readonly engine: Engine,
-    private readonly store: Store,
+    private readonly store: StoreBackend,
     private readonly listener: StoreListener,
   ) {
     const id = crypto.randomUUID().slice(0, 8);
@@ -47,7 +55,6 @@ export class Sharing {
     return this.fleet.size;
   }
 
-  /** Follows a new policy. */
   configure(): void {
     const { fleet } = this;
     fleet.weights.clear();
@@ -59,7 +66,6 @@ export class Sharing {
     this.fleet.weights.set(className, weight);
   }
 
-  /** Has the engine admit or refuse a new request: at once if it can, and otherwise when the store has answered. */
   judge(ticket: Ticket, now: number): void {
     const { engine } = this;
     const isForStore = this.up && ticket.limits.length > 0;
@@ -74,6 +80,10 @@ export class Sharing {
         engine.refuse(ticket, refusal, now);
       }
     }
+  }
+
+  withdraw(ticket: Ticket): boolean {
+    return this.asking.delete(ticket);
   }
 
   close(): Promise<void> {
@@ -94,8 +104,8 @@ export class Sharing {
       ticket.receipt = receipt;
       // It arrives only now, so that queues stay in order of arrival; and its class may have gone meanwhile.
       ticket.arrivedAt = now;
-      const { cls, client } = ticket.queue;
-      ticket.queue = client.queueIn(engine.classes.current.get(cls.name) ?? engine.classes.default);
+      if (!engine.classes.current.has(ticket.queue.cls.name))
+        engine.accounts.move(ticket, engine.classes.default);
       this.decide(ticket, now);
       engine.advance(now);
     });

@@ -1,6 +1,7 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Decision } from '../core/capacity/counters.js';
-import type { Outcome, Ticket } from '../core/capacity/ticket.js';
+import type { Outcome } from '../core/capacity/settlement.js';
+import type { Ticket } from '../core/capacity/state.js';
 import { type Answer, problem } from '../http/answers.js';
 import { afterReads } from '../http/batch.js';
 import { cut, onResponseOver } from '../http/departure.js';

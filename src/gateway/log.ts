@@ -1,5 +1,5 @@
 import type { ServerResponse } from 'node:http';
-import type { Ticket } from '../core/capacity/ticket.js';
+import type { Ticket } from '../core/capacity/state.js';
 import type { Incoming } from '../http/incoming.js';
 import type { Verdict } from '../http/rules.js';
 import { SparingLog } from '../http/sparing-log.js';

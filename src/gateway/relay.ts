@@ -1,6 +1,7 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Duplex } from 'node:stream';
-import type { Outcome, Ticket } from '../core/capacity/ticket.js';
+import type { Outcome } from '../core/capacity/settlement.js';
+import type { Ticket } from '../core/capacity/state.js';
 import type { Engine } from '../core/engine/engine.js';
 import { afterReads } from '../http/batch.js';
 import type { Gate } from '../http/gate.js';

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import Fastify, { LogController } from 'fastify';
 import { type Stats, statsOf } from '../core/api/stats.js';
-import type { Store } from '../core/engine/store.js';
+import type { Store } from '../core/api/store.js';
 import { formatListen } from '../policy/addresses.js';
 import { PolicyError } from '../policy/problems.js';
 import type { Policy } from '../policy/schema.js';
@@ -100,7 +100,7 @@ export async function startGateway(
   setHeadersTimeout(policy);
 
   await app.ready();
-  if (policy.store) await proxy.engine.share(await storeOf(policy.store), proxy.log.onStoreChange).started;
+  if (policy.store) await (await storeOf(policy.store)).share(proxy.engine, proxy.log.onStoreChange).started;
   let admin: AdminPort | undefined;
   const giveUp = async (error: unknown): Promise<never> => {
     await Promise.all([admin?.close(), proxy.engine.close(0)]);

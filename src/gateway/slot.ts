@@ -1,4 +1,4 @@
-import type { Ticket } from '../core/capacity/ticket.js';
+import type { Ticket } from '../core/capacity/state.js';
 import type { Engine } from '../core/engine/engine.js';
 import { PATIENCE_MS } from '../http/streams.js';
 import { systemClock } from '../util/clock.js';

@@ -1,5 +1,5 @@
 import type { Decision } from '../core/capacity/counters.js';
-import type { Ticket } from '../core/capacity/ticket.js';
+import type { Ticket } from '../core/capacity/state.js';
 import type { Engine } from '../core/engine/engine.js';
 import type { Refusal } from '../limits/refusal.js';
 import type { Policy } from '../policy/schema.js';
@@ -60,7 +60,7 @@ export class Gate implements Newcomers {
     const cls = engine.classes.current.get(name);
     if (cls === undefined)
       log.sparingly('warn', 'class', { class: name }, 'unknown class, treated as default');
-    const ticket = engine.submit(client, cls ?? engine.classes.default, cost, limits, userAgent);
+    const ticket = engine.submit(client, cls ?? engine.classes.default, cost, undefined, limits, userAgent);
     const limit = ticket.wouldRefuse?.limit?.name;
     if (limit !== undefined) {
       log.sparingly(

@@ -1,4 +1,4 @@
-import type { Outcome } from '../core/capacity/ticket.js';
+import type { Outcome } from '../core/capacity/settlement.js';
 
 /** What a response's status says about the backend's health. */
 export function outcomeOf(status: number): Outcome {

@@ -24,6 +24,16 @@ export interface Refusal {
   limit: Limit | undefined;
 }
 
+/** What a shared store said of one request's limits. It answers for them from then on, and passes corrections back. */
+export interface Receipt {
+  /** Why the request may not pass those of its limits whose `dryRun` is as given, as it stands by `now`. */
+  refusal(dryRun: boolean, now: number): Refusal | undefined;
+  status(now: number): LimitStatus[];
+  /** Notes a change to what the request spent or, with `isNew`, a spend made now. `send` passes them on together. */
+  note(limit: Limit, difference: number, isNew?: boolean): void;
+  send(): void;
+}
+
 const REASONS: Record<RefusalReason, { status: number; cause: string }> = {
   limit: { status: 429, cause: 'This client is over its rate limit.' },
   'queue-full': { status: 429, cause: 'This client has too many requests waiting; send fewer at once.' },

@@ -58,7 +58,7 @@ export function policySchema(source: Source) {
     limits,
     fairness: choice('cost', 'time').default('cost'),
     weightPer: weightPer.default('class'),
-    priorityFloor: values.fraction().default(0.1),
+    priorityFloor: values.priorityFloor(),
     dryRun: values.flag.default(false),
     classes: named(className, trafficClass.nullable()).default({}),
     client: section({

@@ -118,6 +118,14 @@ export class Values {
     return this.number('a number above 0 (from 1e-9 to 1e9)', isWeight);
   }
 
+  priority(): Value<number, number> {
+    return this.number('a whole number such as 1 or -1', Number.isSafeInteger);
+  }
+
+  priorityFloor(): z.ZodDefault<Value<number, number>> {
+    return this.number('a number from 0 to under 1, such as 0.1', (n) => n >= 0 && n < 1).default(0.1);
+  }
+
   /** A number, or `unlimited` as Infinity. */
   cap(expected: string, fits: (n: number) => boolean): Value<number | Unlimited, number> {
     const read = (input: unknown): number | undefined =>

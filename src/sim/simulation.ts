@@ -1,5 +1,5 @@
 import { ManualClock } from '../core/api/manual-clock.js';
-import type { Ticket } from '../core/capacity/ticket.js';
+import type { Ticket } from '../core/capacity/state.js';
 import { Engine } from '../core/engine/engine.js';
 import { Gate } from '../http/gate.js';
 import type { Incoming } from '../http/incoming.js';

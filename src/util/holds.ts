@@ -31,7 +31,9 @@ export class Holds<T> {
     return [...this.holds.keys()];
   }
 
+  /** Replaces any earlier hold on the same thing. */
   add(held: T, until: number): void {
+    this.delete(held);
     const hold: Hold<T> = { rank: until, order: 0, heapIndex: -1, held };
     this.holds.set(held, hold);
     this.byTime.add(hold);

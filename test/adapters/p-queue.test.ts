@@ -2,7 +2,7 @@ import fc from 'fast-check';
 import PQueue from 'p-queue';
 import { describe, expect, it, onTestFinished, vi } from 'vitest';
 import { fairQueue } from '../../src/adapters/p-queue/index.js';
-import { IDLE_CLIENTS } from '../../src/adapters/p-queue/turns.js';
+import { IDLE_CLIENTS } from '../../src/adapters/p-queue/lanes.js';
 import { createScheduler, ManualClock, PolicyError } from '../../src/index.js';
 
 /** A paused queue. `add` labels a task, and `order` runs them all and gives the labels as they started. */

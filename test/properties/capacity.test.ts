@@ -57,11 +57,13 @@ function countTokens(driver, buckets) {
 }
 
 /** Whether the reserve, or the half of the slots that `fairness: time` keeps, may be what holds a request. */
-function isKeptFrom({ client }, { policy, running }) {
+function isKeptFrom({ client }, { policy, running, waiting }) {
   const { concurrency = Infinity, reserve } = policy.capacity;
   const held = [...running].filter((other) => other.client === client).length;
   const overHalf = policy.fairness === 'time' && held + 1 > concurrency / 2;
-  return held > 0 && (overHalf || concurrency - running.size <= reserve);
+  const shared = [...running].filter(({ ticket }) => ticket.slot === 'shared').length;
+  const hasMore = held + [...waiting].filter((other) => other.client === client).length > 1;
+  return (held > 0 && overHalf) || (hasMore && reserve > 0 && shared >= concurrency - reserve);
 }
 
 it('nothing waits while capacity is free', () => {

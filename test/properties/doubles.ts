@@ -4,7 +4,7 @@ import { RoundRobin } from '../../src/core/tree/round-robin.js';
 
 class OldestFirst extends RoundRobin {
   next() {
-    const arrival = (flow) => (flow.waiting ?? flow).first.arrivedAt;
+    const arrival = (flow) => (flow.arrivals ?? flow).first.arrivedAt;
     const [first, ...others] = this.ordinary.values();
     return others.reduce((oldest, flow) => (arrival(flow) < arrival(oldest) ? flow : oldest), first);
   }
@@ -27,8 +27,8 @@ class ExpressFirst extends RoundRobin {
 }
 
 const using = (Order) => (engine) => {
-  engine.dispatcher.classes = new Order();
-  for (const cls of engine.classes.all) cls.queues = new Order();
+  for (const level of engine.dispatcher.tree.priorities.levels) level.members = new Order();
+  for (const cls of engine.classes.all) cls.members = new Order();
 };
 
 export const fifo = using(OldestFirst);

@@ -101,7 +101,7 @@ const drift = (level, mode, double) =>
       const key = `${index}`;
       const queue = engine.clients.visit(key, 0).queues;
       // Under `time`, a client is capped at half the slots until one of its requests has been measured.
-      const backlogged = () => queue.length > 0 && (mode.fairness === 'cost' || measured.has(key));
+      const backlogged = () => queue.waiting > 0 && (mode.fairness === 'cost' || measured.has(key));
       return { key, group: `c${cls % classes.length}`, weight: 1, served: 0, backlogged };
     });
     const classFlows = classes.map(({ weight }, index) => {

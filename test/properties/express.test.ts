@@ -1,5 +1,6 @@
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
+import { EXPRESS } from '../../src/core/tree/tree.js';
 import { fifo, unlimitedExpress } from './doubles.js';
 import {
   atMost,
@@ -57,9 +58,9 @@ function worstRun(turns, amountOf) {
 const takesHalf = (fairness, double) =>
   fc.property(crowds, (scenario) => {
     const { turns, burst } = crowded(scenario, fairness, double);
-    const lead = worstRun(turns, ({ ticket, charge }) => (ticket.clientExpress ? charge : -charge));
+    const lead = worstRun(turns, ({ ticket, charge }) => (ticket.marks & EXPRESS ? charge : -charge));
     atMost(lead, burst, 'express lead');
-    expect(turns.some(({ ticket }) => ticket.clientExpress)).toBe(true);
+    expect(turns.some(({ ticket }) => ticket.marks & EXPRESS)).toBe(true);
   });
 
 const nobodyStarves = (fairness, double) =>

@@ -1,3 +1,4 @@
+import { storeOn } from '../../src/cluster/sharing.js';
 import { createScheduler, ManualClock } from '../../src/index.js';
 
 const ROUND_TRIP_MS = 1;
@@ -37,7 +38,7 @@ export function setupFleet(size, policy, options = {}) {
     },
   });
   const gateways = Array.from({ length: size }, (_, place) =>
-    createScheduler(policy, { clock, store: storeAt(place) }),
+    createScheduler(policy, { clock, store: storeOn(storeAt(place)) }),
   );
 
   function send(place, client, { work = 10, ...request }) {

@@ -2,6 +2,7 @@ import { onTestFinished, vi } from 'vitest';
 import { RedisConnection } from '../../src/cluster/redis/connection.js';
 import { redisStore } from '../../src/cluster/redis/index.js';
 import { limitsScript } from '../../src/cluster/redis/limits-script.js';
+import { storeOn } from '../../src/cluster/sharing.js';
 import { createScheduler, ManualClock } from '../../src/index.js';
 import { startRedis } from '../support/redis.js';
 
@@ -42,7 +43,7 @@ export function inMemory(policy, store = undefined, onTime = (_now) => {}) {
   /** A request that stays open, once it has its verdict. Its limits are copies, so no refusal is recalled for it. */
   async function submit({ client = 'a', cost = 1 } = {}) {
     const cls = engine.classes.default;
-    const ticket = engine.submit(client, cls, cost, structuredClone(cls.settings.limits));
+    const ticket = engine.submit(client, cls, cost, [], structuredClone(cls.settings.limits));
     if (ticket.state === 'waiting') await new Promise((onDecision) => Object.assign(ticket, { onDecision }));
     if (store && !ticket.receipt) throw new Error('the store gave no verdict');
     return ticket;
@@ -69,7 +70,7 @@ export async function onRedis(context) {
   const setup = (policy) => {
     const options = { prefix: `run${schedulers.length}`, deadlineMs: 10_000, ownsClient: false };
     const connect = (gateway) => new RedisConnection(client, { gateway, ...options }, VIRTUAL);
-    const store = { onError: 'refuse', shareCapacity: false, connect };
+    const store = storeOn({ onError: 'refuse', shareCapacity: false, connect });
     const harness = inMemory(policy, store, (now) => client.set('now', Math.floor(now + 1e-6)));
     schedulers.push(harness.scheduler);
     return harness;

@@ -1,6 +1,6 @@
 import type { FastifyInstance, FastifyReply, FastifyRequest, RouteHandlerMethod } from 'fastify';
 import type { Report } from '../../core/api/report.js';
-import type { Settlement } from '../../core/capacity/ticket.js';
+import type { Settlement } from '../../core/capacity/settlement.js';
 import type { Answer } from '../../http/answers.js';
 import type { Application } from '../../http/application/application.js';
 import { isThenable } from '../../http/application/identified.js';

@@ -1,7 +1,7 @@
 import type { Metric, Registry } from 'prom-client';
 import { badArgument } from '../../core/api/arguments.js';
 import { BOUNDS_MS, type Durations } from '../../core/capacity/counters.js';
-import type { TrafficClass } from '../../core/capacity/traffic-class.js';
+import type { TrafficClass } from '../../core/capacity/state.js';
 import type { Engine } from '../../core/engine/engine.js';
 import { SECOND } from '../../policy/units.js';
 
@@ -65,7 +65,7 @@ export function readingsOf(engine: Engine): Reading[] {
       'queued',
       'gauge',
       'Requests that are waiting.',
-      perClass((cls) => cls.waiting.size),
+      perClass((cls) => cls.waiting),
     ),
     metric(
       'running',

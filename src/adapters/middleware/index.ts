@@ -3,7 +3,7 @@ import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { TaskContext } from '../../core/api/claims.js';
 import { Report } from '../../core/api/report.js';
 import type { Scheduler } from '../../core/api/scheduler.js';
-import type { Settlement } from '../../core/capacity/ticket.js';
+import type { Settlement } from '../../core/capacity/settlement.js';
 import { type Answer, problem } from '../../http/answers.js';
 import { Application, type ApplicationPolicy } from '../../http/application/application.js';
 import {

@@ -1,30 +1,21 @@
-import type { Queue, QueueAddOptions } from 'p-queue';
+import type { Precedence } from '../../core/tree/tree.js';
 import { PolicyError, problemsOf } from '../../policy/problems.js';
 import { className } from '../../policy/rules-schema.js';
 import { choice, named, section, Values } from '../../policy/values.js';
+import { Lanes } from './lanes.js';
 import { Tasks } from './tasks.js';
-import { JobClass } from './turns.js';
+import type { FairQueue, FairTaskOptions } from './types.js';
+
+export type { FairQueue, FairTaskOptions };
 
 /** The part of a policy that decides order. Everything else is p-queue's to decide, and is refused here. */
 export interface FairQueueOptions {
   /** `default` always exists, with a weight of 1 unless it is given. */
-  classes?: Record<string, { weight?: number; weightPer?: 'class' | 'client' } | null>;
+  classes?: Record<string, { weight?: number; weightPer?: 'class' | 'client'; priority?: number } | null>;
   /** Whether a weight is the whole class's (the default), or that of each of its waiting clients. */
   weightPer?: 'class' | 'client';
-}
-
-/** What `add` takes: p-queue's own options, and whose task it is. */
-export interface FairTaskOptions extends QueueAddOptions {
-  /** Tasks without one are all one client's. */
-  readonly client?: string;
-  readonly class?: string;
-  /** How much of its client's share the task uses. Default 1. */
-  readonly cost?: number;
-}
-
-/** For naming the type of a fair p-queue: `PQueue<FairQueue>`. */
-export interface FairQueue extends Queue<() => Promise<unknown>, FairTaskOptions> {
-  remove: (id: string) => void;
+  /** The part of the turns that lower priorities keep while they wait. Default 0.1; 0 is strict. */
+  priorityFloor?: number;
 }
 
 type Task<T> = (options: { readonly signal?: AbortSignal }) => T | PromiseLike<T>;
@@ -46,28 +37,35 @@ declare module 'p-queue' {
 }
 
 const weightPer = choice('class', 'client');
-const weight = new Values('code').weight();
-const jobClass = section({ weight: weight.optional(), weightPer: weightPer.optional() });
+const values = new Values('code');
+const jobClass = section({ weight: values.weight(), weightPer, priority: values.priority() }).partial();
 const schema = section({
   classes: named(className, jobClass.nullable()).default({}),
   weightPer: weightPer.default('class'),
+  priorityFloor: values.priorityFloor(),
 });
 
 /**
- * A `queueClass` that shares a p-queue between classes by weight, and between the clients of a class equally.
+ * A `queueClass` that shares a p-queue between classes by priority and weight, and within a class equally.
  * It only orders, and never refuses. Throws a PolicyError with everything that is wrong with `options`.
  */
 export function fairQueue(options: FairQueueOptions = {}): new () => FairQueue {
   const { data, error } = schema.safeParse(options);
   if (error) throw new PolicyError(problemsOf(error.issues, options));
-  const classes = Object.entries({ default: null, ...data.classes } as typeof data.classes);
-  const create = ([name, own]: (typeof classes)[number]): JobClass =>
-    new JobClass(name, own?.weight ?? 1, (own?.weightPer ?? data.weightPer) === 'client');
+  const { priorityFloor } = data;
+  const classes = new Map<string, Precedence>();
+  for (const [name, own] of Object.entries({ default: null, ...data.classes } as typeof data.classes)) {
+    classes.set(name, {
+      weight: own?.weight ?? 1,
+      weightPer: own?.weightPer ?? data.weightPer,
+      priority: own?.priority ?? 0,
+    });
+  }
 
   // p-queue makes a new one to clear itself, so all state belongs to the instance.
   return class extends Tasks {
     constructor() {
-      super(classes.map(create));
+      super(new Lanes(classes, priorityFloor));
     }
   };
 }

@@ -1,8 +1,9 @@
-import { badArgument, checkAmount } from '../../core/api/arguments.js';
+import { AsyncResource } from 'node:async_hooks';
+import { badArgument, checkAmount, groupPath } from '../../core/api/arguments.js';
 import { show } from '../../policy/problems.js';
 import { type Link, List } from '../../util/list.js';
-import type { FairQueue, FairTaskOptions } from './index.js';
-import { type Job, type JobClass, Turns } from './turns.js';
+import type { Job, Lanes } from './lanes.js';
+import type { FairQueue, FairTaskOptions } from './types.js';
 
 type Run = () => Promise<unknown>;
 
@@ -17,38 +18,37 @@ interface Task extends Job {
 /** The waiting tasks of one p-queue, behind the interface that it asks of a `queueClass`. */
 export class Tasks implements FairQueue {
   size = 0;
-  private readonly turns = new Turns();
   /** Oldest first. p-queue lets tasks share an id. */
   private readonly byId = new Map<string | undefined, List<Task>>();
-  private readonly classes: Map<string, JobClass>;
 
-  constructor(classes: JobClass[]) {
-    this.classes = new Map(classes.map((cls) => [cls.name, cls]));
-  }
+  constructor(private readonly lanes: Lanes) {}
 
   /** Checks everything before it changes anything. What it throws, `add` rejects with. */
   enqueue(run: Run, options: FairTaskOptions = {}): void {
     const { client = '', class: name = 'default', cost = 1, priority = 0, id, signal } = options;
     if (typeof client !== 'string') throw badArgument('client', 'a string', client);
-    const cls = this.classes.get(name);
+    const cls = this.lanes.classes.get(name);
     if (cls === undefined) {
-      throw badArgument('class', `one of ${[...this.classes.keys()].join(', ')}`, name, 'string');
+      throw badArgument('class', `one of ${[...this.lanes.classes.keys()].join(', ')}`, name, 'string');
     }
     checkAmount('cost', cost);
     if (typeof priority !== 'number' || Number.isNaN(priority)) {
       throw badArgument('priority', 'a number', priority, 'number');
     }
-    const lane = cls.laneOf(client);
-    const task: Task = { run, id, signal, lane, cost, rank: -priority, order: 0, heapIndex: -1 };
+    const lane = this.lanes.laneOf(cls, groupPath('group', options.group), client);
+    // p-queue starts a task from within whichever one has just ended, whose async context is another tenant's.
+    const context = new AsyncResource('FairQueueTask');
+    const inContext: Run = () => context.runInAsyncScope(run);
+    const task: Task = { run: inContext, id, signal, lane, cost, rank: -priority, order: 0, heapIndex: -1 };
     const namesakes = this.byId.get(id) ?? new List();
     this.byId.set(id, namesakes);
     task.idLink = namesakes.push(task);
-    this.turns.add(task);
+    this.lanes.add(task);
     this.size++;
   }
 
   dequeue(): Run | undefined {
-    const task = this.turns.take() as Task | undefined;
+    const task = this.lanes.take() as Task | undefined;
     if (task !== undefined) this.unlist(task);
     return task?.run;
   }
@@ -57,7 +57,7 @@ export class Tasks implements FairQueue {
   remove(id: string): void {
     for (const task of this.byId.get(id) ?? []) {
       if (!task.signal?.aborted) continue;
-      this.turns.remove(task);
+      this.lanes.remove(task);
       this.unlist(task);
       return;
     }
@@ -70,11 +70,13 @@ export class Tasks implements FairQueue {
     task.lane.jobs.update(task);
   }
 
-  filter({ client, class: name, cost, priority, id }: FairTaskOptions): Run[] {
+  filter({ client, group, class: name, cost, priority, id }: FairTaskOptions): Run[] {
     const fits = (wanted: unknown, actual: unknown): boolean => wanted === undefined || wanted === actual;
+    const path = groupPath('group', group);
     return [...this.byId.values()]
       .flatMap((namesakes) => [...namesakes])
       .filter(({ lane }) => fits(client, lane.client) && fits(name, lane.cls.name))
+      .filter(({ lane }) => path.every((key, level) => lane.groups[level] === key))
       .filter((task) => fits(cost, task.cost) && fits(priority, -task.rank) && fits(id, task.id))
       .map(({ run }) => run);
   }

@@ -1,14 +1,7 @@
 import { hash } from 'node:crypto';
-import type {
-  Bid,
-  Charge,
-  Correction,
-  Exchanged,
-  Judgement,
-  StoreConnection,
-} from '../../core/engine/store.js';
 import type { Limit } from '../../limits/limit.js';
 import { fractionOf } from '../../util/hash.js';
+import type { Bid, Charge, Correction, Exchanged, Judgement, StoreConnection } from '../store.js';
 import { Deadline } from './deadline.js';
 import { FLEET } from './fleet-script.js';
 import { limitsScript } from './limits-script.js';

@@ -1,9 +1,10 @@
 import { badArgument } from '../../core/api/arguments.js';
-import type { Store } from '../../core/engine/store.js';
+import type { Store } from '../../core/api/store.js';
 import { PolicyError, problemsOf } from '../../policy/problems.js';
 import { parseRedisAddress, REDIS_URL } from '../../policy/redis-address.js';
 import { type StoreOptions, storeOptionsSchema } from '../../policy/store-schema.js';
 import { Values } from '../../policy/values.js';
+import { storeOn } from '../sharing.js';
 import { RedisConnection } from './connection.js';
 import { openClient } from './open-client.js';
 import type { RedisClient } from './script.js';
@@ -26,12 +27,12 @@ export function redisStore(urlOrClient: string | RedisClient, options: StoreOpti
   if (!ownsClient && typeof urlOrClient?.evalsha !== 'function')
     throw badArgument('urlOrClient', 'a URL or an ioredis client', urlOrClient);
 
-  return {
+  return storeOn({
     onError,
     shareCapacity,
     connect(gateway) {
       const redis = address ? openClient(address, deadlineMs) : (urlOrClient as RedisClient);
       return new RedisConnection(redis, { gateway, prefix, deadlineMs, ownsClient });
     },
-  };
+  });
 }

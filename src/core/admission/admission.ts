@@ -2,11 +2,20 @@ import { wholeMs } from '../../limits/limit.js';
 import { type Refusal, type RefusalReason, refusalOf } from '../../limits/refusal.js';
 import { SECOND } from '../../policy/units.js';
 import type { Capacity } from '../capacity/capacity.js';
+import type { Classes } from '../capacity/classes.js';
 import type { Dispatcher } from '../capacity/dispatcher.js';
-import type { Ticket } from '../capacity/ticket.js';
-import type { Classes } from '../engine/classes.js';
+import type { Queue, Ticket } from '../capacity/state.js';
 import { drainTime } from './drain-time.js';
 import type { Ledger } from './ledger.js';
+
+/** `queue.depth` counts a client's requests in all the groups of a class. */
+function waitingInClass({ client, cls }: Queue): number {
+  let waiting = 0;
+  for (let queue = client.queues; queue !== undefined; queue = queue.sibling) {
+    if (queue.cls === cls) waiting += queue.waiting;
+  }
+  return waiting;
+}
 
 /** Gives the verdict on a request: whether it may join its queue, and what it is told if it is dropped from it. */
 export class Admission {
@@ -55,7 +64,7 @@ export class Admission {
 
     this.dispatcher.withdraw(ticket);
     this.ledger.refund(ticket, now);
-    const wait = reason === 'closing' ? SECOND : drainTime(ticket, this.classes.all, this.capacity, now);
+    const wait = reason === 'closing' ? SECOND : this.drainTime(ticket, now);
     return refusalOf(blameless ? 'overloaded' : reason, wait);
   }
 
@@ -63,8 +72,9 @@ export class Admission {
     const { queue } = ticket;
     const { depth } = queue.cls.settings;
     if (depth === 0) return this.enforceWithoutQueue(ticket, overLimit, now);
-    if (overLimit !== undefined || queue.length < depth) return overLimit;
-    return refusalOf('queue-full', drainTime(ticket, this.classes.all, this.capacity, now));
+    if (overLimit !== undefined || queue.client.waiting < depth || waitingInClass(queue) < depth)
+      return overLimit;
+    return refusalOf('queue-full', this.drainTime(ticket, now));
   }
 
   /** With `depth: 0` every bucket is one more limit, and a request goes at once or not at all. */
@@ -78,9 +88,12 @@ export class Admission {
     const wait = wholeMs(capacity.tokenWait(ticket, now));
     if (wait > (overLimit?.retryAfterMs ?? 0)) return refusalOf('limit', wait, overLimit?.limit);
     if (overLimit !== undefined) return overLimit;
-    const blocked =
-      !capacity.hasSlot || capacity.isReservedAgainst(queue) || this.dispatcher.isContended(queue);
+    const blocked = !capacity.hasSlotFor(queue, now) || this.dispatcher.isContended(queue);
     return this.isHeld(ticket, now) || blocked ? refusalOf('limit', SECOND) : undefined;
+  }
+
+  private drainTime(ticket: Ticket, now: number): number {
+    return drainTime(ticket, this.classes, this.capacity, now);
   }
 
   /** Whether a cap of its own client or class holds a request back. */

@@ -4,7 +4,7 @@ import { SlidingCounter } from '../../limits/sliding-counter.js';
 import { SlidingLog } from '../../limits/sliding-log.js';
 import { TokenBucket } from '../../limits/token-bucket.js';
 import { fractionOf } from '../../util/hash.js';
-import type { Client } from '../capacity/client.js';
+import { type Account, isFull } from '../capacity/account.js';
 
 const OPENERS: Record<Limit['algorithm'], (limit: Limit, now: number, key: string) => Balance> = {
   'token-bucket': (limit, now) => new TokenBucket(limit, now),
@@ -18,27 +18,27 @@ function isUnder({ terms }: Balance, { name, count }: Limit): boolean {
   return terms.name === name && terms.count === count;
 }
 
-/** A client's balance under a limit's name, on whatever terms it now has. */
-export function balanceOf(client: Client, limit: Limit, now: number): Balance {
-  for (const balance of client.balances) if (isUnder(balance, limit)) return balance;
-  const balance = OPENERS[limit.algorithm](limit, now, client.key);
-  client.balances = client.balances.concat(balance);
+/** An account's balance under a limit's name, on whatever terms it now has. */
+export function balanceOf(account: Account, limit: Limit, now: number): Balance {
+  for (const balance of account.balances) if (isUnder(balance, limit)) return balance;
+  const balance = OPENERS[limit.algorithm](limit, now, account.key);
+  account.balances = account.balances.concat(balance);
   return balance;
 }
 
-/** A client's balance, moved to the terms of `limit`. Only an arrival may ask: an older request has older terms. */
-export function retunedBalanceOf(client: Client, limit: Limit, now: number, changedAt: number): Balance {
-  const balance = balanceOf(client, limit, now);
+/** An account's balance, moved to the terms of `limit`. Only an arrival may ask: an older request has older terms. */
+export function retunedBalanceOf(account: Account, limit: Limit, now: number, changedAt: number): Balance {
+  const balance = balanceOf(account, limit, now);
   if (balance.terms === limit) return balance;
-  if (balance.terms.algorithm !== limit.algorithm) return convert(client, balance, limit, now);
+  if (balance.terms.algorithm !== limit.algorithm) return convert(account, balance, limit, now);
   balance.retune(limit, changedAt);
   return balance;
 }
 
 /** Algorithms share no history, so what stands spent under the old one is spent at once under the new. */
-function convert(client: Client, old: Balance, limit: Limit, now: number): Balance {
-  drop(client, old);
-  const balance = balanceOf(client, limit, now);
+function convert(account: Account, old: Balance, limit: Limit, now: number): Balance {
+  drop(account, old);
+  const balance = balanceOf(account, limit, now);
   const spent = old.terms.burst - old.remaining(now);
   if (spent > 0) balance.spend(spent, now);
   return balance;
@@ -48,10 +48,10 @@ function convert(client: Client, old: Balance, limit: Limit, now: number): Balan
  * Drops the full balances that an arrival has no use for, which is how those of a removed limit go. A full one is
  * the same as none, unless another request is open and may yet settle on it.
  */
-export function pruneBalances(client: Client, limits: readonly Limit[], now: number): void {
-  if (client.balances.length <= limits.length || client.open > 1) return;
-  for (const balance of client.balances) {
-    if (balance.remaining(now) >= balance.terms.burst && !isUnderAny(balance, limits)) drop(client, balance);
+export function pruneBalances(account: Account, limits: readonly Limit[], now: number): void {
+  if (account.balances.length <= limits.length || account.open > 1) return;
+  for (const balance of account.balances) {
+    if (isFull(balance, now) && !isUnderAny(balance, limits)) drop(account, balance);
   }
 }
 
@@ -60,6 +60,6 @@ function isUnderAny(balance: Balance, limits: readonly Limit[]): boolean {
   return false;
 }
 
-function drop(client: Client, gone: Balance): void {
-  client.balances = client.balances.filter((balance) => balance !== gone);
+function drop(account: Account, gone: Balance): void {
+  account.balances = account.balances.filter((balance) => balance !== gone);
 }

@@ -2,51 +2,72 @@ import type { TokenBucket } from '../../limits/token-bucket.js';
 import { HOUR, SECOND } from '../../policy/units.js';
 import { fractionOf } from '../../util/hash.js';
 import type { Capacity } from '../capacity/capacity.js';
-import type { Ticket } from '../capacity/ticket.js';
-import type { TrafficClass } from '../capacity/traffic-class.js';
+import type { Classes } from '../capacity/classes.js';
+import type { Queue, Ticket } from '../capacity/state.js';
+import type { Branch, Node } from '../tree/node.js';
 
-/** Clients' waits are lengthened by up to this much, so that they do not all return at once. */
+/** Clients' waits differ by up to this much, so that they do not all return at once. */
 const SPREAD = 0.1;
 
+/** How many members of its parent would wait, with `node` among them. */
+const rivalsOf = ({ parent, waiting }: Node): number =>
+  (parent as Branch).waitingMembers + (waiting > 0 ? 0 : 1);
+
+/** A queue's part of its class's service, and its class's part of all, if everyone who waits now goes on waiting. */
+function sharesOf(queue: Queue, { all, priorityFloor }: Classes): [number, number] {
+  const { cls } = queue;
+  let member: Node = queue;
+  let inClass = 1 / rivalsOf(queue);
+  for (; member.parent !== cls; inClass /= rivalsOf(member)) member = member.parent as Branch;
+
+  const weight = cls.weightWith(rivalsOf(member));
+  const higher = new Set<number>();
+  let allWeight = weight;
+  for (const other of all) {
+    if (other === cls || other.waiting === 0) continue;
+    const { priority } = other.settings;
+    if (priority > cls.settings.priority) higher.add(priority);
+    else if (priority === cls.settings.priority) allWeight += other.weightWith(other.waitingMembers);
+  }
+  return [inClass, (weight / allWeight) * priorityFloor ** higher.size];
+}
+
 /**
- * Estimates how long the queue of a refused request needs to drain, if everyone who waits now goes on waiting.
- * Each cap is shared out as the round robin would, and the tightest decides.
+ * Estimates when a retry of a refused request has a fair chance: when its queue has drained. Each cap is shared out
+ * as the tree would, and the tightest decides. Whoever waits now has left by `maxWait` in any case, so the answer is
+ * later than that only if a bucket will not have the tokens for even this one request.
  */
-export function drainTime(
-  { queue, cost }: Ticket,
-  classes: Iterable<TrafficClass>,
-  capacity: Capacity,
-  now: number,
-): number {
+export function drainTime(ticket: Ticket, classes: Classes, capacity: Capacity, now: number): number {
+  const { queue, cost } = ticket;
   const { cls, client } = queue;
   const { settings } = cls;
-  const clients = cls.waitingClients + (queue.length > 0 ? 0 : 1);
-  const weight = cls.weightWith(clients);
-  let allWeight = weight;
-  for (const other of classes) {
-    if (other !== cls && other.waitingClients > 0) allWeight += other.weightWith(other.waitingClients);
-  }
-  const share = weight / allWeight / clients;
+  const [inClass, ofAll] = sharesOf(queue, classes);
 
-  const tokens = queue.length > 0 ? queue.cost : cost;
+  const tokens = queue.waiting > 0 ? queue.cost : cost;
   // A bucket in debt serves nobody until that is repaid; then this queue gets its part of the refill.
   const refillTime = (bucket: TokenBucket | undefined, part: number): number => {
     if (bucket === undefined) return 0;
     const debt = Math.max(0, -bucket.remaining(now));
-    return ((debt + tokens / part) * bucket.terms.windowMs) / bucket.terms.amount;
+    return ((debt + (tokens / part || 0)) * bucket.terms.windowMs) / bucket.terms.amount;
   };
   const slots = Math.min(
     // A lease may be of no slot at all, but not for long.
-    Math.max(1, capacity.concurrency) * share,
-    Math.max(1, settings.concurrency) / clients,
+    ((Math.max(1, capacity.concurrency - capacity.reserves.total) * ofAll || 0) + settings.reserve) * inClass,
+    Math.max(1, cls.concurrency) * inClass,
     settings.clientConcurrency,
   );
-  const work = Math.max(1, queue.length) * (client.serviceMs ?? capacity.serviceMs ?? SECOND / 10);
-  const ms = Math.max(
-    refillTime(capacity.bucket, share),
-    refillTime(cls.bucket, 1 / clients),
+  const work = Math.max(1, queue.waiting) * (client.serviceMs ?? capacity.serviceMs ?? SECOND / 10);
+  const drained = Math.max(
+    refillTime(capacity.bucket, ofAll * inClass),
+    refillTime(cls.bucket, inClass),
     refillTime(capacity.paceOf(queue), 1),
-    work / slots,
+    work / slots || 0,
   );
-  return Math.max(1, Math.ceil(Math.min(ms, HOUR) * (1 + SPREAD * fractionOf(client.key))));
+  const spread = SPREAD * fractionOf(client.key);
+  const later = (ms: number): number => Math.min(ms, HOUR) * (1 + spread);
+  const gone = Math.max(
+    Math.max(SECOND, settings.maxWait) * (1 - spread),
+    later(capacity.tokenWait(ticket, now)),
+  );
+  return Math.max(1, Math.ceil(Math.min(later(drained), gone)));
 }

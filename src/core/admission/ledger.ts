@@ -1,26 +1,28 @@
 import { type Limit, wholeMs } from '../../limits/limit.js';
 import { type LimitStatus, type Refusal, refusalOf } from '../../limits/refusal.js';
 import { HOUR } from '../../policy/units.js';
-import type { Settlement, Ticket } from '../capacity/ticket.js';
-import type { Charge } from '../engine/store.js';
+import type { Account } from '../capacity/account.js';
+import type { Settlement } from '../capacity/settlement.js';
+import type { Ticket } from '../capacity/state.js';
 import { balanceOf, pruneBalances, retunedBalanceOf } from './balances.js';
 
 /** The wait that a request is given when no wait would help. */
 export const NEVER = HOUR;
 
 /** What a request of this cost spends on a limit before its response is known. */
-function chargeOf({ count }: Limit, cost: number): number {
+export function chargeOf({ count }: Limit, cost: number): number {
   if (count === 'cost') return cost;
   return count === 'requests' ? 1 : 0;
 }
 
 /** The size of a response is not known yet, so any byte that is left lets it through. */
-function neededFor(limit: Limit, cost: number): number {
+export function neededFor(limit: Limit, cost: number): number {
   return limit.count === 'bytes' ? 1 : chargeOf(limit, cost);
 }
 
-export function chargesOf({ limits, cost }: Ticket): Charge[] {
-  return limits.map((limit) => ({ limit, needed: neededFor(limit, cost), amount: chargeOf(limit, cost) }));
+/** A client without a group stands in for one. */
+function payerOf({ queue, groupAccount }: Ticket, { per }: Limit): Account {
+  return (per === 'group' && groupAccount) || queue.client;
 }
 
 function isSpentOn({ spentOn }: Ticket, limit: Limit): boolean {
@@ -28,7 +30,7 @@ function isSpentOn({ spentOn }: Ticket, limit: Limit): boolean {
 }
 
 /**
- * Keeps clients' balances under their limits. Every limit of a request passes, or none is spent.
+ * Keeps clients' and groups' balances under their limits. Every limit of a request passes, or none is spent.
  *
  * Where a request has the store's receipt, that decides, and hears of every correction. The balances here are still
  * kept, of this gateway's own requests, to go on from if the store fails.
@@ -41,14 +43,15 @@ export class Ledger {
    * Says why a request may not pass those of its limits whose `dryRun` is as given, with the first moment at which
    * all of them would let it.
    */
-  check({ queue, limits, cost, receipt }: Ticket, dryRun: boolean, now: number): Refusal | undefined {
+  check(ticket: Ticket, dryRun: boolean, now: number): Refusal | undefined {
+    const { limits, cost, receipt } = ticket;
     let longest = 0;
     let strictest: Limit | undefined;
     for (const limit of limits) {
       if (limit.dryRun !== dryRun) continue;
       const needed = neededFor(limit, cost);
       const balance =
-        limit.amount > 0 ? retunedBalanceOf(queue.client, limit, now, this.changedAt) : undefined;
+        limit.amount > 0 ? retunedBalanceOf(payerOf(ticket, limit), limit, now, this.changedAt) : undefined;
       const wait =
         balance !== undefined && needed <= limit.burst ? wholeMs(balance.wait(needed, now)) : NEVER;
       if (wait <= longest) continue;
@@ -60,12 +63,13 @@ export class Ledger {
   }
 
   spend(ticket: Ticket, now: number): void {
-    const { queue, limits, cost } = ticket;
+    const { queue, limits, cost, groupAccount } = ticket;
     for (const limit of limits) {
       if (limit.count === 'bytes' || !isSpentOn(ticket, limit)) continue;
-      balanceOf(queue.client, limit, now).spend(chargeOf(limit, cost), now);
+      balanceOf(payerOf(ticket, limit), limit, now).spend(chargeOf(limit, cost), now);
     }
     pruneBalances(queue.client, limits, now);
+    if (groupAccount !== undefined) pruneBalances(groupAccount, limits, now);
   }
 
   /** Gives back all that a request spent. */
@@ -86,19 +90,20 @@ export class Ledger {
       if (status !== undefined && limit.refund.includes(status)) {
         this.adjust(ticket, limit, -chargeOf(limit, ticket.settledCost), now);
       } else if (limit.count === 'bytes' && bytes > 0 && isSpentOn(ticket, limit)) {
-        balanceOf(ticket.queue.client, limit, now).spend(bytes, now);
+        balanceOf(payerOf(ticket, limit), limit, now).spend(bytes, now);
         ticket.receipt?.note(limit, bytes, true);
       }
     }
     ticket.receipt?.send();
   }
 
-  status({ queue, limits, receipt }: Ticket, now: number): LimitStatus[] {
+  status(ticket: Ticket, now: number): LimitStatus[] {
+    const { limits, receipt } = ticket;
     if (receipt !== undefined) return receipt.status(now);
     return limits.map((limit) => {
       const { name, count, amount: quota, windowMs, burst } = limit;
       if (quota === 0) return { name, count, quota, windowMs, remaining: 0, resetMs: NEVER };
-      const balance = balanceOf(queue.client, limit, now);
+      const balance = balanceOf(payerOf(ticket, limit), limit, now);
       const remaining = Math.max(0, Math.floor(balance.remaining(now) + 1e-9));
       const resetMs = wholeMs(balance.wait(remaining > 0 ? burst : 1, now));
       return { name, count, quota, windowMs, remaining, resetMs };
@@ -107,7 +112,7 @@ export class Ledger {
 
   private adjust(ticket: Ticket, limit: Limit, difference: number, now: number): void {
     if (difference === 0 || !isSpentOn(ticket, limit)) return;
-    balanceOf(ticket.queue.client, limit, now).settle(difference, now, ticket.arrivedAt);
+    balanceOf(payerOf(ticket, limit), limit, now).settle(difference, now, ticket.arrivedAt);
     ticket.receipt?.note(limit, difference);
   }
 }

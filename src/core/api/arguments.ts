@@ -1,7 +1,8 @@
 import { show } from '../../policy/problems.js';
-import { isCost } from '../../policy/rules-schema.js';
-import type { Settlement } from '../capacity/ticket.js';
-import type { Store } from '../engine/store.js';
+import { isCost, MOST_GROUP_LEVELS } from '../../policy/rules-schema.js';
+import type { Store } from '../api/store.js';
+import type { Settlement } from '../capacity/settlement.js';
+import { NO_GROUP } from '../tree/node.js';
 
 const OUTCOMES: readonly unknown[] = ['ok', 'overload', 'ignore'];
 
@@ -18,6 +19,20 @@ export function checkAmount(name: string, amount: unknown): void {
   }
 }
 
+/** A caller's `group` as a path of keys, outermost first. */
+export function groupPath(name: string, group: unknown): readonly string[] {
+  if (group === undefined) return NO_GROUP;
+  if (typeof group === 'string') return [group];
+  if (!Array.isArray(group)) throw badArgument(name, 'a string or a list of strings', group);
+  if (group.length > MOST_GROUP_LEVELS)
+    throw new RangeError(`${name}: expected at most ${MOST_GROUP_LEVELS} levels, got ${group.length}`);
+  for (let level = 0; level < group.length; level++) {
+    if (typeof group[level] !== 'string')
+      throw badArgument(`${name}[${level}]`, 'a string; leave out a level that is absent', group[level]);
+  }
+  return group;
+}
+
 /** Refuses a bare value or a misspelt key, either of which would be taken for no options at all. */
 export function checkOptions(options: unknown, ...known: string[]): void {
   if (typeof options !== 'object' || options === null)
@@ -28,7 +43,7 @@ export function checkOptions(options: unknown, ...known: string[]): void {
 
 /** In a policy file `store` is a section, but in code it has to be made, so that ioredis is loaded only by those who ask. */
 export function checkStore(store: unknown): asserts store is Store | undefined {
-  if (store !== undefined && typeof (store as Store | null)?.connect !== 'function')
+  if (store !== undefined && typeof (store as Store | null)?.share !== 'function')
     throw new TypeError("store: expected what redisStore(url) of 'fairlane/redis' returns");
 }
 

@@ -1,6 +1,7 @@
 import { type LimitStatus, RefusedError } from '../../limits/refusal.js';
 import { watchAbort } from '../../util/abort-watch.js';
-import type { Settlement, Ticket } from '../capacity/ticket.js';
+import type { Settlement } from '../capacity/settlement.js';
+import type { Ticket } from '../capacity/state.js';
 import type { Engine } from '../engine/engine.js';
 import { checkSettlement } from './arguments.js';
 import { reporterTo } from './report.js';
@@ -18,6 +19,8 @@ export interface Permit {
   release(settlement?: Settlement): void;
 }
 
+export type Task<T> = (context: TaskContext) => T | PromiseLike<T>;
+
 class Context implements TaskContext {
   settlement: Settlement | undefined = undefined;
 
@@ -33,97 +36,83 @@ class Context implements TaskContext {
   }
 }
 
-/**
- * Calls `decide` when a ticket has stopped waiting, or its caller has aborted it. The promise between gives it the
- * caller's async context, and keeps it out of the stack of whoever made room.
- */
-function whenDecided(
-  engine: Engine,
-  ticket: Ticket,
-  signal: AbortSignal | undefined,
-  decide: () => void,
-): void {
-  if (ticket.state !== 'waiting') {
-    decide();
-    return;
-  }
-  new Promise<void>((resolve) => {
-    ticket.onDecision = signal === undefined ? resolve : alsoOnAbort(engine, ticket, signal, resolve);
-  }).then(decide);
-}
+/** Turns the engine's tickets into the promises of `run` and `acquire`. */
+export class Claims {
+  /** Callers that have been told of a decision, and have yet to wake. A later caller must not start before them. */
+  private waking = 0;
 
-function alsoOnAbort(engine: Engine, ticket: Ticket, signal: AbortSignal, resolve: () => void): () => void {
-  const finish = (): void => {
-    unwatch();
-    resolve();
-  };
-  const unwatch = watchAbort(signal, () => {
-    engine.end(ticket);
-    finish();
-  });
-  return finish;
-}
+  constructor(private readonly engine: Engine) {}
 
-/** Says whether a decided ticket may run. If not, `reject` has been told why. */
-function mayRun(
-  engine: Engine,
-  ticket: Ticket,
-  signal: AbortSignal | undefined,
-  reject: (error: unknown) => void,
-): boolean {
-  if (ticket.refusal !== undefined) reject(new RefusedError(ticket.refusal, engine.limitsOf(ticket)));
-  else if (signal?.aborted) {
-    engine.end(ticket, { outcome: 'ignore' });
-    reject(signal.reason);
-  } else return true;
-  return false;
-}
-
-/** Runs a task in its ticket's turn. An async function would read better, and costs a promise and a frame more. */
-export function run<T>(
-  engine: Engine,
-  ticket: Ticket,
-  signal: AbortSignal | undefined,
-  task: (context: TaskContext) => T | PromiseLike<T>,
-): Promise<T> {
-  return new Promise((resolve, reject) => {
-    whenDecided(engine, ticket, signal, () => {
-      if (!mayRun(engine, ticket, signal, reject)) return;
-      const context = new Context(signal);
-      let result: Promise<T>;
-      try {
-        result = Promise.resolve(task(context));
-      } catch (error) {
-        result = Promise.reject(error);
-      }
-      result.then(
-        (value) => {
-          engine.end(ticket, context.settlement);
-          resolve(value);
-        },
-        (error) => {
-          engine.end(ticket, { outcome: 'ignore', ...context.settlement });
-          reject(error);
-        },
-      );
-    });
-  });
-}
-
-export function acquire(engine: Engine, ticket: Ticket, signal: AbortSignal | undefined): Promise<Permit> {
-  const release = (settlement: Settlement = {}): void => {
-    if (ticket.state === 'ended') return;
-    try {
-      checkSettlement(settlement);
-      engine.end(ticket, settlement);
-    } finally {
-      // A bad settlement is the caller's error, but it must not cost a slot.
-      engine.end(ticket);
+  async run<T>(ticket: Ticket, signal: AbortSignal | undefined, task: Task<T>): Promise<T> {
+    if (ticket.state === 'waiting' || this.waking > 0) {
+      await this.decision(ticket, signal);
+      this.waking--;
     }
-  };
-  return new Promise((resolve, reject) => {
-    whenDecided(engine, ticket, signal, () => {
-      if (mayRun(engine, ticket, signal, reject)) resolve({ limits: engine.limitsOf(ticket), release });
+    this.checkMayRun(ticket, signal);
+    const context = new Context(signal);
+    let value: T;
+    try {
+      value = await task(context);
+    } catch (error) {
+      this.engine.end(ticket, { outcome: 'ignore', ...context.settlement });
+      throw error;
+    }
+    this.engine.end(ticket, context.settlement);
+    return value;
+  }
+
+  async acquire(ticket: Ticket, signal: AbortSignal | undefined): Promise<Permit> {
+    const { engine } = this;
+    if (ticket.state === 'waiting' || this.waking > 0) {
+      await this.decision(ticket, signal);
+      this.waking--;
+    }
+    this.checkMayRun(ticket, signal);
+    const release = (settlement: Settlement = {}): void => {
+      if (ticket.state === 'ended') return;
+      try {
+        checkSettlement(settlement);
+        engine.end(ticket, settlement);
+      } finally {
+        // A bad settlement is the caller's error, but it must not cost a slot.
+        engine.end(ticket);
+      }
+    };
+    return { limits: engine.limitsOf(ticket), release };
+  }
+
+  /**
+   * Resolves when a ticket has stopped waiting, or its caller has aborted it. Awaiting it gives the caller's work its
+   * own async context, and keeps it out of the stack of whoever made room.
+   */
+  private decision(ticket: Ticket, signal: AbortSignal | undefined): Promise<void> {
+    return new Promise((resolve) => {
+      const wake = (): void => {
+        this.waking++;
+        resolve();
+      };
+      if (ticket.state !== 'waiting') wake();
+      else ticket.onDecision = signal === undefined ? wake : this.alsoOnAbort(ticket, signal, wake);
     });
-  });
+  }
+
+  private alsoOnAbort(ticket: Ticket, signal: AbortSignal, wake: () => void): () => void {
+    const finish = (): void => {
+      unwatch();
+      wake();
+    };
+    const unwatch = watchAbort(signal, () => {
+      this.engine.end(ticket);
+      finish();
+    });
+    return finish;
+  }
+
+  private checkMayRun(ticket: Ticket, signal: AbortSignal | undefined): void {
+    const { engine } = this;
+    if (ticket.refusal !== undefined) throw new RefusedError(ticket.refusal, engine.limitsOf(ticket));
+    if (!signal?.aborted) return;
+    engine.end(ticket, { outcome: 'ignore' });
+    throw signal.reason;
+  }
 }

@@ -1,7 +1,7 @@
-import type { Settlement } from '../capacity/ticket.js';
+import type { Settlement } from '../capacity/settlement.js';
 import { checkSettlement } from './arguments.js';
 
-/** A function by which work says what is known of it, for `holder` to settle when it ends. Later words win. */
+/** A function by which work says what is known of it, for `holder` to settle when it ends. Later calls overwrite earlier fields. */
 export function reporterTo(holder: { settlement: Settlement | undefined }): (settlement: Settlement) => void {
   return (settlement) => {
     checkSettlement(settlement);

@@ -4,11 +4,11 @@ import { printable } from '../../policy/problems.js';
 import type { Policy, PolicyInput } from '../../policy/schema.js';
 import { parseDuration } from '../../policy/units.js';
 import { type Clock, systemClock } from '../../util/clock.js';
-import type { Ticket } from '../capacity/ticket.js';
+import type { Store } from '../api/store.js';
+import type { Ticket } from '../capacity/state.js';
 import { Engine } from '../engine/engine.js';
-import type { Store } from '../engine/store.js';
-import { badArgument, checkAmount, checkOptions, checkStore } from './arguments.js';
-import { acquire, type Permit, run, type TaskContext } from './claims.js';
+import { badArgument, checkAmount, checkOptions, checkStore, groupPath } from './arguments.js';
+import { Claims, type Permit, type TaskContext } from './claims.js';
 import { type Stats, statsOf } from './stats.js';
 
 export interface SchedulerOptions {
@@ -21,6 +21,8 @@ export interface SchedulerOptions {
 export interface SchedulerRequest {
   /** Who is asking: each client has its own queue and balances. */
   client: string;
+  /** The groups that the client stands in, outermost first, up to four. Each group gets an equal share, which its members split. */
+  group?: string | readonly string[] | undefined;
   /** A class of the policy; `default` if not given. */
   class?: string | undefined;
   /** An estimate of the work, in any unit that the policy's rates share; 1 if not given. */
@@ -37,8 +39,12 @@ export class Scheduler {
   private readonly putInForce: (policy: PolicyInput) => void;
 
   /** @internal */
+  private readonly claims: Claims;
+
+  /** @internal */
   constructor(engine: Engine, putInForce: (policy: PolicyInput) => void) {
     this.engine = engine;
+    this.claims = new Claims(engine);
     this.putInForce = putInForce;
   }
 
@@ -49,7 +55,7 @@ export class Scheduler {
   run<T>(request: SchedulerRequest, task: (context: TaskContext) => T | PromiseLike<T>): Promise<T> {
     try {
       if (typeof task !== 'function') throw badArgument('task', 'a function', task);
-      return run(this.engine, this.submit(request), request.signal, task);
+      return this.claims.run(this.submit(request), request.signal, task);
     } catch (error) {
       return Promise.reject(error);
     }
@@ -57,7 +63,7 @@ export class Scheduler {
 
   /** Waits for a slot, for work that does not fit in one function. The caller must release the permit. */
   async acquire(request: SchedulerRequest): Promise<Permit> {
-    return acquire(this.engine, this.submit(request), request.signal);
+    return this.claims.acquire(this.submit(request), request.signal);
   }
 
   /** Puts a whole new policy in force, and keeps queues and balances. A bad one throws and changes nothing. */
@@ -82,19 +88,20 @@ export class Scheduler {
   }
 
   private submit(request: SchedulerRequest): Ticket {
-    const { client, class: name = 'default', cost = 1, signal } = request ?? {};
+    const { client, group, class: name = 'default', cost = 1, signal } = request ?? {};
     if (typeof client !== 'string') throw badArgument('client', 'a string', client);
     const { current } = this.engine.classes;
     const cls = current.get(name);
     if (cls === undefined)
       throw badArgument('class', `one of ${[...current.keys()].join(', ')}`, name, 'string');
     checkAmount('cost', cost);
+    const path = groupPath('group', group);
     if (signal !== undefined) {
       if (typeof signal?.throwIfAborted !== 'function') throw badArgument('signal', 'an AbortSignal', signal);
       if (signal.aborted) cls.counters.decisions.abandoned++;
       signal.throwIfAborted();
     }
-    return this.engine.submit(client, cls, cost);
+    return this.engine.submit(client, cls, cost, path);
   }
 }
 
@@ -125,6 +132,6 @@ export function createScheduler(policy: PolicyInput = {}, options: SchedulerOpti
     throw badArgument('clock', 'an object with now() and setTimer(callback, ms)', clock);
   }
   const engine = new Engine(parse(policy), clock);
-  if (store) engine.share(store, (message, cause) => warn(cause ? `${message}: ${cause.message}` : message));
+  store?.share(engine, (message, cause) => warn(cause ? `${message}: ${cause.message}` : message));
   return new Scheduler(engine, (next) => engine.update(parse(next)));
 }

@@ -30,7 +30,7 @@ export function statsOf({ dispatcher, capacity, clients, classes, sharing }: Eng
       name,
       {
         weight: settings.weight,
-        queued: waiting.size,
+        queued: waiting,
         running,
         served: decisions.served,
         refused,

@@ -1,4 +1,4 @@
-import type { Client } from './client.js';
+import type { Client } from './state.js';
 
 /** Knows how many clients have work waiting or running, and when anyone but a given client last had. */
 export class Activity {

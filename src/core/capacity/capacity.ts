@@ -3,10 +3,11 @@ import type { Policy } from '../../policy/schema.js';
 import { SECOND } from '../../policy/units.js';
 import { Activity } from './activity.js';
 import { Controller } from './auto/controller.js';
-import type { Queue } from './queue.js';
+import { clientHasSlot, paceOf, paceWait } from './per-client.js';
+import { Reserves } from './reserves.js';
 import { refillOf } from './settings.js';
-import type { Outcome, Ticket } from './ticket.js';
-import type { TrafficClass } from './traffic-class.js';
+import type { Outcome } from './settlement.js';
+import type { Queue, Ticket, TrafficClass } from './state.js';
 
 /** How much of an average service time the newest request makes up. */
 const SMOOTHING = 1 / 4;
@@ -21,111 +22,143 @@ function smooth(average: number | undefined, sample: number): number {
  */
 export class Capacity {
   readonly activity = new Activity();
-  /** How many may run just now. */
+  readonly reserves = new Reserves(this.activity);
+  /** How many may run just now: the least of the policy's cap, the lease and the automatic cap. */
   concurrency = Infinity;
   running = 0;
   bucket: TokenBucket | undefined = undefined;
   timed = false;
-  /** How long a request holds a slot, over all clients. */
-  serviceMs: number | undefined = undefined;
+  /** How long a request holds a slot, over all clients. NaN until one has. */
+  private averageMs = Number.NaN;
+  private fixed = Infinity;
+  private leased = Infinity;
   private auto: Controller | undefined = undefined;
-  private reserve = 0;
   private changedAt = 0;
 
-  configure({ capacity, fairness }: Policy, now: number): void {
+  configure({ capacity, fairness }: Policy, classes: readonly TrafficClass[], now: number): void {
     const { concurrency = Infinity } = capacity;
-    if (typeof concurrency === 'number') {
-      this.auto = undefined;
-      this.concurrency = concurrency;
-    } else {
+    this.fixed = typeof concurrency === 'number' ? concurrency : Infinity;
+    if (typeof concurrency === 'number') this.auto = undefined;
+    else {
       this.auto ??= new Controller();
       this.auto.bound(concurrency.min, concurrency.max);
-      this.concurrency = this.auto.allowed;
     }
+    this.applyCaps();
     this.bucket = bucketFor(refillOf(capacity), this.bucket, now);
-    this.reserve = capacity.reserve;
+    this.reserves.configure(capacity.reserve, classes);
     this.timed = fairness === 'time';
     this.changedAt = now;
   }
 
+  /** With a store, the slots that this gateway has leased. */
+  set lease(slots: number) {
+    this.leased = slots;
+    this.applyCaps();
+  }
+
   /** The cap as it is reported. An automatic one lets fewer run for the moments in which it probes. */
   get cap(): number {
-    return this.auto?.cap ?? this.concurrency;
+    return Math.min(this.fixed, this.leased, this.auto?.cap ?? Infinity);
+  }
+
+  get serviceMs(): number | undefined {
+    return Number.isNaN(this.averageMs) ? undefined : this.averageMs;
   }
 
   get hasSlot(): boolean {
     return this.running < this.concurrency;
   }
 
+  /** Given that there is a slot, whether it is one that no reserve keeps. */
+  get hasSharedSlot(): boolean {
+    return this.reserves.total === 0 || this.reserves.hasSharedSlot(this.concurrency, this.running);
+  }
+
+  /** Whether a slot is free, and not reserved for others than this queue. */
+  hasSlotFor({ cls, client }: Queue, now: number): boolean {
+    const { reserves, concurrency } = this;
+    if (!this.hasSlot) return false;
+    if (this.hasSharedSlot || reserves.hasSlotOf(cls)) return true;
+    return reserves.hasSpareSlot(concurrency) && reserves.isLight(client, concurrency, now);
+  }
+
+  /** Whether a request that gave its slot back may have one again. It has had its turn, so it may have a spare one too. */
+  mayRetake(queue: Queue): boolean {
+    const { cls } = queue;
+    if (!this.hasSlot || cls.running >= cls.concurrency || !clientHasSlot(queue)) return false;
+    return this.hasSharedSlot || this.reserves.hasSlotOf(cls) || this.reserves.hasSpareSlot(this.concurrency);
+  }
+
   /** How long a request's own client holds it back. */
   clientWait(ticket: Ticket, now: number): number {
     const { pace, clientConcurrency } = ticket.queue.cls.settings;
     if (pace === undefined && clientConcurrency === Infinity && !this.timed) return 0;
-    if (!this.clientHasSlot(ticket.queue)) return Infinity;
-    return Math.max(this.paceWait(ticket, now), this.longWait(ticket.queue, now));
+    if (!clientHasSlot(ticket.queue)) return Infinity;
+    return Math.max(paceWait(ticket, this.changedAt, now), this.longWait(ticket.queue, now));
   }
 
   classWait(cls: TrafficClass, cost: number, now: number): number {
-    return cls.running < cls.settings.concurrency ? (cls.bucket?.wait(cost, now) ?? 0) : Infinity;
+    return cls.running < cls.concurrency ? (cls.bucket?.wait(cost, now) ?? 0) : Infinity;
   }
 
   /** How long until every bucket has a request's cost. */
   tokenWait(ticket: Ticket, now: number): number {
     const { cost, queue } = ticket;
     const shared = Math.max(this.bucket?.wait(cost, now) ?? 0, queue.cls.bucket?.wait(cost, now) ?? 0);
-    return Math.max(shared, this.paceWait(ticket, now));
+    return Math.max(shared, paceWait(ticket, this.changedAt, now));
   }
 
-  clientHasSlot(queue: Queue): boolean {
-    const { clientConcurrency, inheritsConcurrency } = queue.cls.settings;
-    if (queue.client.running < clientConcurrency) return true;
-    if (!inheritsConcurrency) return queue.running < clientConcurrency;
-    let running = 0;
-    for (let other = queue.client.queues; other !== undefined; other = other.sibling) {
-      if (other.cls.settings.inheritsConcurrency) running += other.running;
-    }
-    return running < clientConcurrency;
-  }
-
-  /**
-   * Whether the free slots are all in the reserve, and this client holds too many to have one. An even share
-   * counts one more client than are here, since the reserve is for the one that is yet to come.
-   */
-  isReservedAgainst({ client }: Queue): boolean {
-    if (client.running === 0 || this.concurrency - this.running > this.reserve) return false;
-    const clients = this.activity.countWith(client);
-    return clients === 1 || client.running >= this.concurrency / (clients + 1);
+  /** The bucket of the `perClient.rate` that applies to a queue. */
+  paceOf(queue: Queue): TokenBucket | undefined {
+    return paceOf(queue, this.changedAt);
   }
 
   /** Takes `cost` from every bucket of a queue. A negative cost gives back. */
   spend(queue: Queue, cost: number, now: number): void {
     this.bucket?.spend(cost, now);
     queue.cls.bucket?.spend(cost, now);
-    this.paceOf(queue)?.spend(cost, now);
+    if (queue.cls.settings.pace !== undefined) this.paceOf(queue)?.spend(cost, now);
   }
 
   takeSlot(ticket: Ticket, now: number): void {
-    const { client } = ticket.queue;
+    const { reserves } = this;
+    const { queue } = ticket;
+    const { client } = queue;
+    if (reserves.total > 0) {
+      ticket.slot = reserves.kindFor(queue, this.concurrency, this.running);
+      reserves.take(ticket, now);
+    }
     if (this.timed && client.running === 0) client.progressAt = now;
     ticket.startedAt = now;
-    this.count(ticket.queue, 1);
-    ticket.flight = this.auto?.start(client.key, this.running, now);
+    this.count(queue, 1);
+    ticket.flight = this.auto?.start(client.key, this.occupied, now);
   }
 
   freeSlot(ticket: Ticket, outcome: Outcome, waiting: number, now: number): void {
+    const { reserves, auto } = this;
     const { client } = ticket.queue;
     const heldMs = now - ticket.startedAt;
     ticket.heldMs += heldMs;
-    this.serviceMs = smooth(this.serviceMs, heldMs);
-    if (this.timed) {
+    this.averageMs = Number.isNaN(this.averageMs) ? heldMs : smooth(this.averageMs, heldMs);
+    if (this.timed || reserves.spare > 0) {
       client.serviceMs = smooth(client.serviceMs, heldMs);
       client.progressAt = now;
     }
+    if (reserves.total > 0 || ticket.slot !== 'shared') reserves.free(ticket, heldMs);
     this.count(ticket.queue, -1);
     this.activity.see(client, now);
-    if (this.auto === undefined || ticket.flight === undefined) return;
-    this.auto.end(ticket.flight, outcome, { running: this.running, waiting }, now);
-    this.concurrency = this.auto.allowed;
+    if (auto === undefined || ticket.flight === undefined) return;
+    auto.end(ticket.flight, outcome, { running: this.occupied, waiting }, now);
+    this.applyCaps();
+  }
+
+  /** The automatic cap counts an idle reserved slot as taken, or it would never find itself reached. */
+  private get occupied(): number {
+    return this.running + this.reserves.idle(this.concurrency);
+  }
+
+  private applyCaps(): void {
+    this.concurrency = Math.min(this.fixed, this.leased, this.auto?.allowed ?? Infinity);
   }
 
   private count(queue: Queue, slots: number): void {
@@ -133,27 +166,6 @@ export class Capacity {
     queue.cls.running += slots;
     queue.running += slots;
     this.activity.change(queue.client, 0, slots);
-  }
-
-  /** The bucket of the `perClient.rate` that applies to a queue. */
-  paceOf(queue: Queue): TokenBucket | undefined {
-    const { pace, inheritsPace } = queue.cls.settings;
-    if (pace === undefined) return undefined;
-    const owner = inheritsPace ? queue.client : queue;
-    owner.pace = bucketFor(pace, owner.pace, this.changedAt);
-    return owner.pace;
-  }
-
-  /** Where a client's queues share a bucket, a cheap request leaves the tokens that an older one is saving. */
-  private paceWait({ queue, cost, arrivedAt }: Ticket, now: number): number {
-    const pace = this.paceOf(queue);
-    if (pace === undefined) return 0;
-    let needed = cost;
-    for (let other = queue.client.queues; other !== undefined; other = other.sibling) {
-      const rival = other.cls.settings.pace === pace.terms ? other.first : undefined;
-      if (rival !== undefined && rival.arrivedAt <= arrivedAt) needed = Math.max(needed, rival.cost);
-    }
-    return pace.wait(needed, now);
   }
 
   /**

@@ -6,7 +6,10 @@ import type { Rate } from '../../policy/units.js';
 export interface ClassSettings {
   weight: number;
   weightPer: 'class' | 'client';
+  priority: number;
   concurrency: number;
+  /** Slots that no other class may take. */
+  reserve: number;
   refill: Refill | undefined;
   clientConcurrency: number;
   pace: Refill | undefined;
@@ -52,7 +55,9 @@ export function classSettingsOf(policy: Policy): Map<string, ClassSettings> {
     settings.set(name, {
       weight: own?.weight ?? 1,
       weightPer: own?.weightPer ?? policy.weightPer,
+      priority: own?.priority ?? 0,
       concurrency: own?.capacity?.concurrency ?? Infinity,
+      reserve: own?.capacity?.reserve ?? 0,
       refill: refillOf(own?.capacity),
       clientConcurrency: perClient.concurrency ?? policy.perClient.concurrency ?? Infinity,
       pace: inheritsPace ? sharedPace : paceOf(perClient),

@@ -1,4 +1,4 @@
-import type { Ticket } from '../capacity/ticket.js';
+import type { Ticket } from '../capacity/state.js';
 
 /** Decisions on tickets, kept until the state is consistent and their owners can be told. */
 export class Decisions {

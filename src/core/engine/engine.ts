@@ -1,37 +1,23 @@
-import { Sharing, type StoreListener } from '../../cluster/sharing.js';
 import { joinLimits, type Limit } from '../../limits/limit.js';
 import { type LimitStatus, type Refusal, type RefusalReason, refusalOf } from '../../limits/refusal.js';
 import type { Policy } from '../../policy/schema.js';
 import { SECOND } from '../../policy/units.js';
 import { Alarm } from '../../util/alarm.js';
 import type { Clock } from '../../util/clock.js';
+import { Accounts } from '../admission/accounts.js';
 import { Admission } from '../admission/admission.js';
-import { ClientTable } from '../admission/client-table.js';
 import { Ledger } from '../admission/ledger.js';
+import { mostExpendable } from '../capacity/backlog.js';
 import { Capacity } from '../capacity/capacity.js';
+import { Classes } from '../capacity/classes.js';
 import { Dispatcher } from '../capacity/dispatcher.js';
 import { withoutCaps } from '../capacity/settings.js';
-import { type Outcome, type Settlement, Ticket } from '../capacity/ticket.js';
-import type { TrafficClass } from '../capacity/traffic-class.js';
-import { Classes } from './classes.js';
+import type { Outcome, Settlement } from '../capacity/settlement.js';
+import type { Ticket, TrafficClass } from '../capacity/state.js';
+import { NO_GROUP } from '../tree/node.js';
 import { Decisions } from './decisions.js';
-import type { Store } from './store.js';
-
-export interface Sender {
-  client: string;
-  class: string;
-  userAgent: string | undefined;
-}
-
-/** Hears of requests as they pass. It may not call back in. */
-export interface Observer {
-  onArrival(ticket: Ticket, userAgent: string | undefined): void;
-  onRefusal(ticket: Ticket, refusal: Refusal, now: number): void;
-  /** Of a request that its front has refused, and so has no ticket. */
-  onTurnedAway(request: Sender, refusal: Refusal, now: number): void;
-  /** Only of a request that has run. */
-  onEnd(ticket: Ticket, now: number): void;
-}
+import type { Observer } from './observer.js';
+import type { Sharing } from './sharing.js';
 
 /**
  * The way of a request, without promises, for the fronts and the simulator to drive:
@@ -44,8 +30,10 @@ export interface Observer {
 export class Engine {
   readonly capacity = new Capacity();
   readonly dispatcher = new Dispatcher(this.capacity);
-  readonly classes = new Classes(this.dispatcher);
-  readonly clients = new ClientTable();
+  readonly classes = new Classes(this.dispatcher.tree);
+  readonly accounts = new Accounts();
+  readonly clients = this.accounts.clients;
+  readonly groups = this.accounts.groups;
   /** Called once each, when `close` has drained or given up. */
   readonly onClose: (() => void)[] = [];
   observer: Observer | undefined = undefined;
@@ -68,26 +56,19 @@ export class Engine {
     this.update(policy);
   }
 
-  /** Shares the policy through a store, from now until `close`. */
-  share(store: Store, listener: StoreListener): Sharing {
-    this.sharing = new Sharing(this, store, listener);
-    return this.sharing;
-  }
-
   /** Takes a request in. If the ticket comes back still waiting, set its `onDecision`. */
   submit(
     key: string,
     cls: TrafficClass,
     cost: number,
+    group: readonly string[] = NO_GROUP,
     extraLimits?: readonly Limit[],
     userAgent?: string,
   ): Ticket {
     const now = this.clock.now();
-    const client = this.clients.visit(key, now);
     const limits = extraLimits ? joinLimits(extraLimits, cls.settings.limits) : cls.settings.limits;
-    const ticket = new Ticket(client.queueIn(cls), cost, limits, now);
-    client.open++;
-    this.capacity.activity.see(client, now);
+    const ticket = this.accounts.open(key, cls, group, cost, limits, now);
+    this.capacity.activity.see(ticket.queue.client, now);
     this.observer?.onArrival(ticket, userAgent);
 
     // A timer may be late, and this request must not be judged against those that should have gone by now.
@@ -106,7 +87,7 @@ export class Engine {
     ticket.onDecision = undefined;
     const { counters } = ticket.queue.cls;
     if (ticket.state === 'waiting') {
-      if (!this.sharing?.asking.delete(ticket)) this.dispatcher.withdraw(ticket);
+      if (!this.sharing?.withdraw(ticket)) this.dispatcher.withdraw(ticket);
       counters.decisions.abandoned++;
     } else {
       this.leaveSlot(ticket, now, settlement?.outcome);
@@ -116,7 +97,8 @@ export class Engine {
       counters.cost += ticket.settledCost;
       this.observer?.onEnd(ticket, now);
     }
-    this.retire(ticket, 'ended', now);
+    ticket.state = 'ended';
+    this.accounts.close(ticket, now);
     this.advance(now);
   }
 
@@ -152,15 +134,16 @@ export class Engine {
   /** Puts a whole new policy in force. Queues and balances are kept. */
   update(policy: Policy): void {
     const now = this.clock.now();
-    if (policy.fairness !== this.policy.fairness) this.dispatcher.restart(this.classes.all);
+    if (policy.fairness !== this.policy.fairness) this.dispatcher.tree.restart(this.classes.all);
     this.policy = policy;
     this.ledger.changedAt = now;
-    this.clients.max = policy.client.max;
-    this.clients.newFor = policy.client.newFor;
+    this.accounts.configure(policy.client);
     this.admission.dryRun = policy.dryRun;
     const inForce = policy.dryRun ? withoutCaps(policy) : policy;
-    this.capacity.configure(inForce, now);
     this.classes.configure(inForce, now);
+    this.capacity.configure(inForce, [...this.classes.current.values()], now);
+    this.dispatcher.configure(this.classes.all);
+    this.adoptOrphans();
     this.sharing?.configure();
     this.expiresAt = now;
     this.reconsider();
@@ -185,11 +168,12 @@ export class Engine {
     await new Promise<void>((resolve) => {
       const giveUp = (): void => {
         const now = this.clock.now();
-        for (const ticket of this.classes.all.flatMap((cls) => [...cls.waiting]))
+        for (const ticket of this.classes.all.flatMap((cls) => [...cls.arrivals]))
           this.drop(ticket, 'closing', now);
-        for (const ticket of this.sharing?.asking ?? [])
+        for (const ticket of this.sharing?.asking ?? []) {
+          this.sharing?.withdraw(ticket);
           this.refuse(ticket, refusalOf('closing', SECOND), now);
-        this.sharing?.asking.clear();
+        }
         this.advance(now);
         resolve();
       };
@@ -215,15 +199,14 @@ export class Engine {
     this.ledger.spend(ticket, now);
     if (ticket.wouldRefuse !== undefined) {
       ticket.queue.cls.counters.wouldRefuse++;
-      this.clients.markRefused(ticket.queue.client, now);
+      this.accounts.markRefused(ticket, now);
     }
     this.dispatcher.add(ticket);
     this.expiresAt = Math.min(this.expiresAt, now + ticket.queue.cls.settings.maxWait);
     if (this.dispatcher.waiting <= this.policy.queue.total) return;
     const before = this.dispatcher.waiting;
     this.startAll(now);
-    if (this.dispatcher.waiting === before)
-      this.drop(this.classes.mostExpendable() as Ticket, 'queue-full', now);
+    if (this.dispatcher.waiting === before) this.drop(mostExpendable(this.classes.all), 'queue-full', now);
   }
 
   advance(now: number): void {
@@ -243,11 +226,11 @@ export class Engine {
     if (this.expiresAt > now) return;
     this.expiresAt = Infinity;
     for (const cls of this.classes.all) {
-      const { waiting, settings } = cls;
-      while (waiting.first !== undefined && waiting.first.arrivedAt + settings.maxWait <= now) {
-        this.drop(waiting.first, 'timeout', now);
+      const { arrivals, settings } = cls;
+      while (arrivals.first !== undefined && arrivals.first.arrivedAt + settings.maxWait <= now) {
+        this.drop(arrivals.first, 'timeout', now);
       }
-      this.expiresAt = Math.min(this.expiresAt, (waiting.first?.arrivedAt ?? Infinity) + settings.maxWait);
+      this.expiresAt = Math.min(this.expiresAt, (arrivals.first?.arrivedAt ?? Infinity) + settings.maxWait);
     }
     this.startAll(now);
   }
@@ -265,10 +248,10 @@ export class Engine {
 
   private startReturning(now: number): void {
     const { capacity } = this;
-    for (const cls of this.classes.all) {
+    for (const cls of this.classes.byPriority) {
       for (const ticket of cls.returning) {
-        if (!capacity.hasSlot || cls.running >= cls.settings.concurrency) break;
-        if (!capacity.clientHasSlot(ticket.queue)) continue;
+        if (!capacity.hasSlot) return;
+        if (!capacity.mayRetake(ticket.queue)) continue;
         this.leaveSlot(ticket, now);
         capacity.takeSlot(ticket, now);
         ticket.state = 'running';
@@ -308,14 +291,22 @@ export class Engine {
     ticket.refusal = refusal;
     ticket.queue.cls.counters.decisions[refusal.reason]++;
     this.observer?.onRefusal(ticket, refusal, now);
-    if (refusal.reason !== 'overloaded') this.clients.markRefused(ticket.queue.client, now);
-    this.retire(ticket, 'refused', now);
+    if (refusal.reason !== 'overloaded') this.accounts.markRefused(ticket, now);
+    ticket.state = 'refused';
+    this.accounts.close(ticket, now);
     this.decisions.add(ticket);
   }
 
-  private retire(ticket: Ticket, state: 'ended' | 'refused', now: number): void {
-    const { client } = ticket.queue;
-    ticket.state = state;
-    if (--client.open === 0) this.clients.markIdle(client, now);
+  /** Moves the waiting requests of removed classes to `default`, merged in by their time of arrival. */
+  private adoptOrphans(): void {
+    const { all, current, default: heir } = this.classes;
+    const orphans = all.filter(({ name }) => !current.has(name)).flatMap((cls) => [...cls.arrivals]);
+    if (orphans.length === 0) return;
+    const tickets = [...heir.arrivals, ...orphans].sort((a, b) => a.arrivedAt - b.arrivedAt);
+    for (const ticket of tickets) this.dispatcher.withdraw(ticket);
+    for (const ticket of tickets) {
+      this.accounts.move(ticket, heir);
+      this.dispatcher.add(ticket);
+    }
   }
 }

@@ -1,6 +1,7 @@
 import type { Ranked } from '../../util/heap.js';
 import { type Link, List } from '../../util/list.js';
-import { Rota } from './rota.js';
+import { RankedQueue } from '../../util/ranked-queue.js';
+import { FIRST_NUMBERING, type Numbering } from './numbering.js';
 
 /** How many unused turns a flow may bank, and how many express turns may come in a row. */
 const BANKED_TURNS = 16;
@@ -11,16 +12,18 @@ const CATCH_UP_ROUNDS = 8;
 /** Past this many steps from zero, adding a step to a round would lose too many of its bits. */
 const PRECISE_STEPS = 2 ** 36;
 
-/** Something that takes turns: a class among classes, or a client's queue within its class. */
+/** Something that takes turns in a round robin, which owns all of these fields. */
 export class Flow implements Ranked {
   /** The round of its next ordinary turn. Never before `paidUntil`. */
   rank = 0;
   /** The round up to which it has been served. Before the current round that is credit, after it debt. */
   paidUntil = 0;
-  /** Which numbering of the rounds the two above are in. A flow from any other counts as new. */
-  epoch = -1;
+  /** The numbering that those two rounds are in. A flow without one is new. */
+  numbering: Numbering | undefined = undefined;
   order = 0;
   heapIndex = -1;
+  previous: this | undefined = undefined;
+  next: this | undefined = undefined;
   expressLink: Link<Flow> | undefined = undefined;
 }
 
@@ -28,19 +31,19 @@ export class Flow implements Ranked {
  * Deficit round robin with an express lane.
  *
  * Each round gives every flow its weight in charge, so a turn that is charged c lasts c / weight rounds.
- * Rather than visit each flow in each round, flows wait in a rota by the round in which their deficit is
+ * Rather than visit each flow in each round, flows wait in order of the round in which their deficit is
  * made up, and `round` jumps there. Rounds pass only by ordinary turns, so a flow that is away earns credit,
  * or repays debt, at just the pace at which it would have been served.
  *
- * A flow with credit stands in the express lane as well as in the rota, and goes by whichever comes first.
+ * A flow with credit stands in the express lane as well as in that order, and goes by whichever comes first.
  */
 export class RoundRobin<T extends Flow> {
   /** Rounds that have passed, less those that a class with `weightPer: client` has paid for. */
   unpaidRounds = 0;
-  private readonly ordinary = new Rota<T>();
+  private readonly ordinary = new RankedQueue<T>();
   private readonly express = new List<Flow>();
   private round = 0;
-  private epoch = 0;
+  private numbering = FIRST_NUMBERING;
   /** How far the express lane's charges are ahead of the ordinary ones, and how far they may be. */
   private lead = 0;
   private maxLead = 0;
@@ -107,6 +110,8 @@ export class RoundRobin<T extends Flow> {
 
   /** Restates a flow's credit or debt after its weight was multiplied by `factor`, so the change acts at once. */
   reweigh(flow: T, factor: number): void {
+    if (this.numbering.shiftFrom(flow.numbering) === undefined) return;
+    this.convert(flow, 0);
     flow.paidUntil = this.round + (flow.paidUntil - this.round) / factor;
     flow.rank = this.round + (flow.rank - this.round) / factor;
     if (this.has(flow)) this.ordinary.update(flow);
@@ -114,11 +119,10 @@ export class RoundRobin<T extends Flow> {
 
   /** Forgets all credit and debt. */
   restart(): void {
-    this.epoch++;
+    this.numbering = this.numbering.restarted();
     this.round = this.unpaidRounds = this.lead = this.maxLead = 0;
     for (const flow of this.ordinary.values()) {
-      flow.epoch = this.epoch;
-      flow.rank = flow.paidUntil = 0;
+      this.convert(flow, 0);
       this.ordinary.update(flow);
       this.leaveExpress(flow);
     }
@@ -130,10 +134,7 @@ export class RoundRobin<T extends Flow> {
 
   private enter(flow: T, step: number, stepsBehind: number): void {
     this.keepPrecise(step);
-    if (flow.epoch !== this.epoch) {
-      flow.epoch = this.epoch;
-      flow.rank = flow.paidUntil = this.round - step;
-    }
+    if (flow.numbering !== this.numbering) this.convert(flow, step);
     flow.paidUntil = Math.max(flow.paidUntil, this.round - BANKED_TURNS * step);
     flow.rank = Math.max(stepsBehind > 0 ? flow.paidUntil : flow.rank, this.round + stepsBehind * step);
     this.ordinary.add(flow);
@@ -170,12 +171,21 @@ export class RoundRobin<T extends Flow> {
   /** Numbers the rounds from zero again before they grow so large that `step` would vanish in them. */
   private keepPrecise(step: number): void {
     if (step === 0 || this.round < step * PRECISE_STEPS) return;
-    this.epoch++;
-    for (const flow of this.ordinary.values()) {
-      flow.rank -= this.round;
-      flow.paidUntil -= this.round;
-      flow.epoch = this.epoch;
-    }
+    this.numbering = this.numbering.from(this.round);
+    for (const flow of this.ordinary.values()) this.shift(flow, this.round);
     this.round = 0;
+  }
+
+  /** Restates a flow's rounds in the present numbering. A new flow starts with `credit` rounds. */
+  private convert(flow: T, credit: number): void {
+    const rounds = this.numbering.shiftFrom(flow.numbering);
+    if (rounds === undefined) flow.rank = flow.paidUntil = this.round - credit;
+    this.shift(flow, rounds ?? 0);
+  }
+
+  private shift(flow: T, rounds: number): void {
+    flow.rank -= rounds;
+    flow.paidUntil -= rounds;
+    flow.numbering = this.numbering;
   }
 }

@@ -1,4 +1,5 @@
-import type { Settlement, Ticket } from '../../core/capacity/ticket.js';
+import type { Settlement } from '../../core/capacity/settlement.js';
+import type { Ticket } from '../../core/capacity/state.js';
 import type { Engine } from '../../core/engine/engine.js';
 import type { Headers } from '../../http/incoming.js';
 import { isCost } from '../../policy/rules-schema.js';

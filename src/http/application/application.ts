@@ -1,7 +1,7 @@
 import { checkStore } from '../../core/api/arguments.js';
 import { Scheduler } from '../../core/api/scheduler.js';
+import type { Store } from '../../core/api/store.js';
 import { Engine } from '../../core/engine/engine.js';
-import type { Store } from '../../core/engine/store.js';
 import { checkNoStore, unreadKeysWarning } from '../../policy/fronts.js';
 import { parsePolicy } from '../../policy/parse.js';
 import type { Policy, PolicyInput } from '../../policy/schema.js';
@@ -49,7 +49,7 @@ export class Application {
     this.engine = new Engine(this.parse(policy), systemClock);
     this.gate = new Gate(this.engine, this.log);
     this.scheduler = new Scheduler(this.engine, (next) => this.gate.update(this.parse(next)));
-    if (store) this.engine.share(store, this.log.onStoreChange);
+    store?.share(this.engine, this.log.onStoreChange);
     this.engine.onClose.push(() => {
       this.gate.rules.close();
       this.log.flush();

@@ -1,5 +1,6 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
-import type { Settlement, Ticket } from '../../core/capacity/ticket.js';
+import type { Settlement } from '../../core/capacity/settlement.js';
+import type { Ticket } from '../../core/capacity/state.js';
 import type { Refusal } from '../../limits/refusal.js';
 import type { Link } from '../../util/list.js';
 import type { Answer } from '../answers.js';

@@ -1,4 +1,4 @@
-import type { Outcome } from '../ticket.js';
+import type { Outcome } from '../settlement.js';
 import { Ceiling } from './ceiling.js';
 import type { Cohort, Sample } from './cohort.js';
 import { Lulls } from './lulls.js';

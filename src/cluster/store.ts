@@ -1,4 +1,4 @@
-import type { Limit } from '../../limits/limit.js';
+import type { Limit } from '../limits/limit.js';
 
 /** What a request needs of one limit to pass, and what it then spends. */
 export interface Charge {
@@ -57,10 +57,9 @@ export interface StoreConnection {
   close(): Promise<void>;
 }
 
-/** Where several schedulers keep one policy's balances and capacity. Make one with `redisStore`. */
-export interface Store {
+/** A store, as those who share it need it. */
+export interface StoreBackend {
   readonly onError: 'local' | 'refuse';
   readonly shareCapacity: boolean;
-  /** @internal */
   connect(gateway: string): StoreConnection;
 }

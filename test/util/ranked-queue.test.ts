@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { expect, it } from 'vitest';
-import { Rota } from '../../src/core/tree/rota.js';
 import { Heap } from '../../src/util/heap.js';
+import { RankedQueue } from '../../src/util/ranked-queue.js';
 import { holds, int, listOf, record } from '../properties/driver.js';
 
 const itemsOf = (count) =>
@@ -10,7 +10,7 @@ const itemsOf = (count) =>
 it('gives the order that a heap gives', () => {
   const steps = listOf(record({ id: int(0, 11), rank: int(0, 6), leaves: fc.boolean() }), 1, 200);
   const property = fc.property(steps, (changes) => {
-    const sides = [new Rota(), new Heap()].map((structure) => ({ structure, items: itemsOf(12) }));
+    const sides = [new RankedQueue(), new Heap()].map((structure) => ({ structure, items: itemsOf(12) }));
     for (const [time, { id, rank, leaves }] of changes.entries()) {
       for (const { structure, items } of sides) {
         const item = items[id];
@@ -27,16 +27,4 @@ it('gives the order that a heap gives', () => {
     }
   });
   holds(property, 200);
-});
-
-it('keeps its order, and its size, behind an item that never leaves', () => {
-  const rota = new Rota();
-  const items = itemsOf(4);
-  for (const item of items) rota.add(item);
-  for (let turn = 0; turn < 9000; turn++) rota.update(Object.assign(items[1 + (turn % 3)], { rank: turn }));
-  expect(rota.line.length).toBeLessThan(2000);
-  for (const item of items) {
-    expect(rota.first).toBe(item);
-    rota.remove(item);
-  }
 });

@@ -1,0 +1,115 @@
+import { MINUTE, SECOND } from '../../policy/units.js';
+import { Chain } from '../../util/list.js';
+import type { Account } from '../capacity/account.js';
+
+/** The tiers, in the order in which they are forgotten. */
+const SEEN_ONCE = 0;
+const SEEN_AGAIN = 1;
+const REGULAR = 2;
+const REFUSED = 3;
+
+/** Each tier may keep this part of the table against the tiers above it. */
+const PROTECTED_PART = 1 / 8;
+const LONG_IDLE = 10 * MINUTE;
+/** How many long-idle accounts of a tier are examined for one that can be forgotten without loss. */
+const PROBES = 8;
+
+/**
+ * The clients, or the groups, that are remembered, at most `max` of them unless more than that have work in.
+ *
+ * Each tier lists its accounts by when they were last seen, to the second. A flood of one-off keys churns only
+ * the lowest tier, and a table full of refused accounts still leaves new ones room for their limits to bite.
+ */
+export class AccountTable<T extends Account> {
+  max = Infinity;
+  newFor = 0;
+  private readonly accounts = new Map<string, T>();
+  private readonly tiers = [SEEN_ONCE, SEEN_AGAIN, REGULAR, REFUSED].map(() => new Chain<T>());
+
+  constructor(
+    private readonly create: (key: string, firstSeen: number) => T,
+    private readonly onForget: (account: T) => void = () => {},
+  ) {}
+
+  get size(): number {
+    return this.accounts.size;
+  }
+
+  /** Whether an account is unknown, or was first seen less than `newFor` ago. Asking changes nothing. */
+  isNew(key: string, now: number): boolean {
+    const account = this.accounts.get(key);
+    return account === undefined || now - account.firstSeen < this.newFor;
+  }
+
+  /** The account that has just made a request. */
+  visit(key: string, now: number): T {
+    const account = this.accounts.get(key);
+    if (account === undefined) return this.add(key, now);
+    const due = now - account.listedAt >= SECOND;
+    if (account.tier === REFUSED) {
+      if (due) this.list(account, account.hasFullBudgets(now) ? REGULAR : REFUSED, now);
+    } else {
+      const tier = now - account.firstSeen < this.newFor ? SEEN_AGAIN : REGULAR;
+      if (due || tier > account.tier) this.list(account, Math.max(tier, account.tier), now);
+    }
+    return account;
+  }
+
+  /** Notes that an account was refused. While it has a budget to lose, that makes it the last to be forgotten. */
+  markRefused(account: T, now: number): void {
+    if (account.tier !== REFUSED && !account.hasFullBudgets(now)) this.list(account, REFUSED, now);
+  }
+
+  /** Notes that an account's request has ended. */
+  release(account: T, now: number): void {
+    if (--account.open === 0 && !this.isListed(account)) this.list(account, account.tier, now);
+  }
+
+  private add(key: string, now: number): T {
+    while (this.accounts.size >= this.max) {
+      const account = this.findLongIdle(now) ?? this.findLeastValued();
+      if (account === undefined) break;
+      // One with work in is only taken off its list, so that it is not examined again until it is idle.
+      this.unlist(account);
+      if (account.open > 0) continue;
+      this.accounts.delete(account.key);
+      this.onForget(account);
+    }
+    const account = this.create(key, Math.floor(now));
+    this.accounts.set(key, account);
+    this.list(account, SEEN_ONCE, now);
+    return account;
+  }
+
+  private findLongIdle(now: number): T | undefined {
+    for (const tier of this.tiers) {
+      for (let probe = 0; probe < PROBES; probe++) {
+        const account = tier.first;
+        if (account === undefined || now - account.listedAt < LONG_IDLE) break;
+        if (account.hasFullBudgets(now)) return account;
+        this.list(account, account.tier, account.listedAt);
+      }
+    }
+    return undefined;
+  }
+
+  private findLeastValued(): T | undefined {
+    const part = Math.max(2, this.max * PROTECTED_PART);
+    return (this.tiers.find(({ size }) => size > part) ?? this.tiers.find(({ size }) => size > 0))?.first;
+  }
+
+  private list(account: T, tier: number, now: number): void {
+    this.unlist(account);
+    account.tier = tier;
+    account.listedAt = Math.floor(now);
+    this.tiers[tier]?.push(account);
+  }
+
+  private unlist(account: T): void {
+    if (this.isListed(account)) this.tiers[account.tier]?.remove(account);
+  }
+
+  private isListed(account: T): boolean {
+    return account.previous !== undefined || this.tiers[account.tier]?.first === account;
+  }
+}

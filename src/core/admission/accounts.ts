@@ -1,0 +1,91 @@
+import type { Limit } from '../../limits/limit.js';
+import type { Policy } from '../../policy/schema.js';
+import { Account } from '../capacity/account.js';
+import { Client, Queue, Ticket, type TrafficClass } from '../capacity/state.js';
+import { AccountTable } from './account-table.js';
+
+/** How many idle queues in groups a client keeps, with their credit or debt, while there is room for them. */
+const IDLE_KEPT = 8;
+
+const isPerGroup = ({ per }: Limit): boolean => per === 'group';
+
+/** Who is remembered: clients with their queues in the tree, and the groups that have limits. */
+export class Accounts {
+  readonly clients = new AccountTable(
+    (key, firstSeen) => new Client(key, firstSeen),
+    (client) => this.prune(client, 0),
+  );
+  readonly groups = new AccountTable((key, firstSeen) => new Account(key, firstSeen));
+  /** How many queues are in groups. Past `client.max`, a client that moves to another group keeps no idle queue. */
+  private grouped = 0;
+
+  configure({ max, newFor }: Policy['client']): void {
+    this.clients.max = this.groups.max = max;
+    this.clients.newFor = this.groups.newFor = newFor;
+  }
+
+  /** Makes the ticket of a new request. Its queue and its accounts are remembered at least until `close`. */
+  open(
+    key: string,
+    cls: TrafficClass,
+    group: readonly string[],
+    cost: number,
+    limits: readonly Limit[],
+    now: number,
+  ): Ticket {
+    const client = this.clients.visit(key, now);
+    const ticket = new Ticket(this.queueOf(client, cls, group), cost, limits, now);
+    client.open++;
+    ticket.queue.open++;
+    if (group.length > 0 && limits.some(isPerGroup)) {
+      ticket.groupAccount = this.groups.visit(group[0] as string, now);
+      ticket.groupAccount.open++;
+    }
+    return ticket;
+  }
+
+  close({ queue, groupAccount }: Ticket, now: number): void {
+    queue.open--;
+    this.clients.release(queue.client, now);
+    if (groupAccount !== undefined) this.groups.release(groupAccount, now);
+  }
+
+  markRefused({ queue, groupAccount }: Ticket, now: number): void {
+    this.clients.markRefused(queue.client, now);
+    if (groupAccount !== undefined) this.groups.markRefused(groupAccount, now);
+  }
+
+  /** Moves a request that is in no queue just now to another class. */
+  move(ticket: Ticket, cls: TrafficClass): void {
+    const old = ticket.queue;
+    ticket.queue = this.queueOf(old.client, cls, old.groups);
+    ticket.queue.open++;
+    old.open--;
+  }
+
+  private queueOf(client: Client, cls: TrafficClass, path: readonly string[]): Queue {
+    for (let queue = client.queues; queue !== undefined; queue = queue.sibling) {
+      if (queue.cls === cls && (path.length === 0 ? queue.parent === cls : queue.isIn(path))) return queue;
+    }
+    const parent = cls.attach(path);
+    if (parent !== cls) this.prune(client, this.grouped++ < this.clients.max ? IDLE_KEPT : 0);
+    client.queues = new Queue(parent, client, cls, client.queues);
+    return client.queues;
+  }
+
+  /** Takes a client's idle queues out of their groups, but for the newest `kept`. */
+  private prune(client: Client, kept: number): void {
+    let last: Queue | undefined;
+    let idle = 0;
+    for (let queue = client.queues; queue !== undefined; queue = queue.sibling) {
+      if (queue.parent === queue.cls || queue.open > 0 || idle++ < kept) {
+        last = queue;
+        continue;
+      }
+      if (last === undefined) client.queues = queue.sibling;
+      else last.sibling = queue.sibling;
+      queue.cls.detach(queue);
+      this.grouped--;
+    }
+  }
+}

@@ -1,0 +1,89 @@
+import type { Activity } from './activity.js';
+import type { Client, Queue, SlotKind, Ticket, TrafficClass } from './state.js';
+
+/** The average hold follows a change within about this many holds. */
+const HOLDS_REMEMBERED = 4;
+
+/**
+ * Divides the slots in three: each class's `capacity.reserve`, the spare slots of the top-level `capacity.reserve`,
+ * which are for light clients, and the shared rest. The rest is at least one slot, however low the cap falls.
+ */
+export class Reserves {
+  /** All the reserved slots. While there are none, nothing here is asked. */
+  total = 0;
+  spare = 0;
+  /** The classes that have a reserve, highest priority first. */
+  classes: TrafficClass[] = [];
+  private running = 0;
+  private runningInSpare = 0;
+  /** How long the request in a busy slot lasts, on average over time, and when a shared slot was last taken. */
+  private holdMs = 0;
+  private sharedAt = 0;
+
+  constructor(private readonly activity: Activity) {}
+
+  configure(spare: number, classes: readonly TrafficClass[]): void {
+    this.spare = spare;
+    this.classes = classes
+      .filter(({ settings }) => settings.reserve > 0)
+      .sort((a, b) => b.settings.priority - a.settings.priority);
+    this.total = this.classes.reduce((sum, { settings }) => sum + settings.reserve, spare);
+  }
+
+  /** How many reserved slots are not in use, under a cap of `cap`. */
+  idle(cap: number): number {
+    return Math.max(0, Math.min(this.total, cap - 1) - this.running);
+  }
+
+  hasSharedSlot(cap: number, running: number): boolean {
+    return running - this.running < Math.max(1, cap - this.total);
+  }
+
+  /** Where the cap is too low for all reserves, the classes' come first. */
+  hasSpareSlot(cap: number): boolean {
+    return this.runningInSpare < Math.min(this.spare, cap - 1 - (this.total - this.spare));
+  }
+
+  hasSlotOf(cls: TrafficClass): boolean {
+    return cls.runningInReserve < cls.settings.reserve && this.classes.includes(cls);
+  }
+
+  /**
+   * Whether a client may have a spare slot. It must hold fewer than an even share, which counts one more client than are
+   * here, since the slot is for the one that is yet to come. And it must not be backlogged, or it would keep the slot
+   * for good: all that it has in must fit that share, or take no longer than a slot is held anyway.
+   */
+  isLight(client: Client, cap: number, now: number): boolean {
+    const { running, waiting, serviceMs = 0 } = client;
+    const clients = this.activity.countWith(client);
+    const share = cap / (clients + 1);
+    if (running > 0 && (clients === 1 || running >= share)) return false;
+    const open = running + waiting;
+    return open <= Math.max(1, share) || open * serviceMs <= Math.max(this.holdMs, now - this.sharedAt);
+  }
+
+  /** The slot that a queue's next request would take, given that it may take one. */
+  kindFor({ cls }: Queue, cap: number, running: number): SlotKind {
+    if (this.hasSlotOf(cls)) return 'class';
+    return this.hasSharedSlot(cap, running) ? 'shared' : 'spare';
+  }
+
+  take(ticket: Ticket, now: number): void {
+    if (ticket.slot === 'shared') this.sharedAt = now;
+    else this.count(ticket, 1);
+  }
+
+  free(ticket: Ticket, heldMs: number): void {
+    // Each request counts for its length, so that many short ones do not hide that most slots are held for long.
+    if (heldMs > 0)
+      this.holdMs += (heldMs - this.holdMs) * Math.min(1, heldMs / (HOLDS_REMEMBERED * this.holdMs));
+    if (ticket.slot !== 'shared') this.count(ticket, -1);
+    ticket.slot = 'shared';
+  }
+
+  private count({ slot, queue }: Ticket, by: number): void {
+    this.running += by;
+    if (slot === 'spare') this.runningInSpare += by;
+    else queue.cls.runningInReserve += by;
+  }
+}

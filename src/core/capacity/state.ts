@@ -1,0 +1,171 @@
+// The four records that tie a request to its client and its class. They point at each other, so they share a file.
+
+import type { Limit } from '../../limits/limit.js';
+import type { Receipt, Refusal } from '../../limits/refusal.js';
+import type { TokenBucket } from '../../limits/token-bucket.js';
+import { Chain } from '../../util/list.js';
+import type { Tally } from '../../util/tally.js';
+import { type Branch, ClassNode, Node } from '../tree/node.js';
+import type { Turn } from '../tree/tree.js';
+import { Account, isFull } from './account.js';
+import type { Flight } from './auto/controller.js';
+import { Counters } from './counters.js';
+import type { ClassSettings } from './settings.js';
+
+/**
+ *     waiting ──> running ──> ended
+ *        │          │  ↑        ↑
+ *        │          ↓  returning│       a stream gives its slot back, and an upload takes one again
+ *        │        slotless ─────┘
+ *        └──> refused, or ended if its caller abandons it
+ */
+export type TicketState = 'waiting' | 'running' | 'slotless' | 'returning' | 'refused' | 'ended';
+
+/** A slot of its class's reserve, of the top-level reserve, or of the rest, which all classes share. */
+export type SlotKind = 'class' | 'spare' | 'shared';
+
+/** One request on its way through the scheduler. */
+export class Ticket implements Turn {
+  state: TicketState = 'waiting';
+  refusal: Refusal | undefined = undefined;
+  /** Why a dry run, or a limit on one, would have refused it. Set on arrival, and only if it was let in. */
+  wouldRefuse: Refusal | undefined = undefined;
+  /** The limits that it spends on. A would-be refusal spends nothing on those that would have refused together. */
+  spentOn: 'all' | 'enforced' | 'none' = 'none';
+  /** Its outermost group's account, if it has a group and a limit `per: group`. */
+  groupAccount: Account | undefined = undefined;
+  /** The store's verdict on its limits, if there is a store and it has answered. */
+  receipt: Receipt | undefined = undefined;
+  /** The cost as last corrected; `cost` stays the estimate. */
+  settledCost: number;
+  /** Called once when it stops waiting or returning, unless its caller ended it. It must not throw. */
+  onDecision: (() => void) | undefined = undefined;
+
+  /** Its neighbours in its queue, which is a ring; and among its class's waiting or returning requests. */
+  ahead: Ticket = this;
+  behind: Ticket = this;
+  previous: Ticket | undefined = undefined;
+  next: Ticket | undefined = undefined;
+  /** A neighbour in its queue was refused while it waited, so it was not its client's only request. */
+  crowded = false;
+
+  /** The slot that it last took and when, and how long it held one before that. */
+  slot: SlotKind = 'shared';
+  startedAt = 0;
+  heldMs = 0;
+  /** Under `concurrency: auto`, while it holds a slot. */
+  flight: Flight | undefined = undefined;
+  /** Whether its turn is charged in time, and not in cost. */
+  timed = false;
+  charge = 0;
+  classWeight = 1;
+  marks = 0;
+
+  constructor(
+    public queue: Queue,
+    readonly cost: number,
+    readonly limits: readonly Limit[],
+    public arrivedAt: number,
+  ) {
+    this.settledCost = cost;
+  }
+}
+
+/**
+ * A leaf of the tree: one client's requests in one class and group, first in, first out. They form a ring, so that an
+ * idle queue is small: the one ahead of the first is the last.
+ */
+export class Queue extends Node {
+  first: Ticket | undefined = undefined;
+  /** The cost of all that wait. */
+  cost = 0;
+  running = 0;
+  /** Its requests that have not ended. While there are any, it is not forgotten. */
+  open = 0;
+
+  constructor(
+    parent: Branch,
+    readonly client: Client,
+    readonly cls: TrafficClass,
+    /** The client's next queue. */
+    public sibling: Queue | undefined,
+  ) {
+    super(parent);
+  }
+
+  push(ticket: Ticket): void {
+    const { first } = this;
+    this.cost += ticket.cost;
+    if (first === undefined) {
+      this.first = ticket;
+      return;
+    }
+    ticket.ahead = first.ahead;
+    ticket.behind = first;
+    first.ahead.behind = ticket;
+    first.ahead = ticket;
+  }
+
+  remove(ticket: Ticket): void {
+    const { ahead, behind } = ticket;
+    if (behind === ticket) {
+      this.first = undefined;
+      this.cost = 0;
+      return;
+    }
+    this.cost -= ticket.cost;
+    if (this.first === ticket) this.first = behind;
+    ahead.behind = behind;
+    behind.ahead = ahead;
+    ticket.ahead = ticket.behind = ticket;
+  }
+}
+
+/** All that is remembered of one client. It stands apart from the tree, since it spans classes and groups. */
+export class Client extends Account {
+  waiting = 0;
+  running = 0;
+  /** The newest of its queues; `sibling` leads to the rest. */
+  queues: Queue | undefined = undefined;
+  /** The bucket of the top-level `perClient.rate`, and those of the classes that override it. */
+  pace: TokenBucket | undefined = undefined;
+  classPaces: Map<TrafficClass, TokenBucket> | undefined = undefined;
+  /** Where it is measured, how long its requests hold a slot, and when one last ended or it last had none. */
+  serviceMs: number | undefined = undefined;
+  progressAt: number | undefined = undefined;
+
+  override hasFullBudgets(now: number): boolean {
+    const paces = [this.pace, ...(this.classPaces?.values() ?? [])];
+    return paces.every((pace) => pace === undefined || isFull(pace, now)) && super.hasFullBudgets(now);
+  }
+}
+
+/** A class at work: what it has waiting and running, and its caps. */
+export class TrafficClass extends ClassNode {
+  /** Every waiting request, oldest first, which is the order in which they time out. */
+  readonly arrivals = new Chain<Ticket>();
+  /** Requests that gave their slot back and want one again. */
+  readonly returning = new Chain<Ticket>();
+  /** How many wait below each of its nodes. It is counted only from when a request must be dropped until none waits. */
+  backlog: Tally<Node> | undefined = undefined;
+  waitingQueues = 0;
+  running = 0;
+  /** How many of those are in its reserved slots. */
+  runningInReserve = 0;
+  bucket: TokenBucket | undefined = undefined;
+  /** With a store, the part of its `concurrency` that this gateway has leased. */
+  lease = Infinity;
+  readonly counters = new Counters();
+
+  constructor(
+    readonly name: string,
+    public settings: ClassSettings,
+  ) {
+    super();
+  }
+
+  /** How many of its requests may run. */
+  get concurrency(): number {
+    return Math.min(this.settings.concurrency, this.lease);
+  }
+}

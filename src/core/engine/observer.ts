@@ -1,0 +1,19 @@
+import type { Refusal } from '../../limits/refusal.js';
+import type { Ticket } from '../capacity/state.js';
+
+export interface Sender {
+  client: string;
+  class: string;
+  group?: readonly string[] | undefined;
+  userAgent: string | undefined;
+}
+
+/** Hears of requests as they pass. It may not call back in. */
+export interface Observer {
+  onArrival(ticket: Ticket, userAgent: string | undefined): void;
+  onRefusal(ticket: Ticket, refusal: Refusal, now: number): void;
+  /** Of a request that its front has refused, and so has no ticket. */
+  onTurnedAway(request: Sender, refusal: Refusal, now: number): void;
+  /** Only of a request that has run. */
+  onEnd(ticket: Ticket, now: number): void;
+}

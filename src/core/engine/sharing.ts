@@ -1,0 +1,23 @@
+import type { Ticket } from '../capacity/state.js';
+
+/** What the engine needs of whatever shares its policy with other schedulers. */
+export interface Sharing {
+  /** Whether the store answers, and how many schedulers were last known to share it. */
+  readonly up: boolean;
+  readonly gateways: number;
+  /** Resolves when the store has answered or failed for the first time. */
+  readonly started: Promise<void>;
+  /** The requests that wait for the store's verdict. They are in no queue yet. */
+  readonly asking: ReadonlySet<Ticket>;
+  /** Has the engine admit or refuse a new request: at once if it can, and otherwise when the store has answered. */
+  judge(ticket: Ticket, now: number): void;
+  /** Stops waiting for the verdict on a request. Says whether it was waiting for one. */
+  withdraw(ticket: Ticket): boolean;
+  /** Follows a new policy. */
+  configure(): void;
+  publishWeight(className: string, weight: number): void;
+  close(): Promise<void>;
+}
+
+/** Is told once when the store goes, with the cause, and once when it is back. */
+export type StoreListener = (message: string, cause: Error | undefined) => void;
