@@ -1,3 +1,4 @@
+import { type Taker, waterFill } from '../util/max-min.js';
 import { sumOf } from '../util/sum.js';
 import type { Ask } from './demand.js';
 
@@ -11,22 +12,6 @@ export interface ClassTerms {
   weight: number;
   weightPer: 'class' | 'client';
   cap: number;
-}
-
-/** What something takes when the water stands at `level`. It never takes less at a higher one. */
-type Taker = (level: number) => number;
-
-/** Max-min fairness: raises one level for all until `total` is taken, or nobody takes more. */
-export function waterFill(total: number, takers: readonly Taker[]): number[] {
-  let [low, high] = [1e-30, 1e30];
-  const fits = (level: number): boolean => sumOf(takers, (take) => take(level)) <= total;
-  if (fits(high)) low = high;
-  while (high > low * (1 + 1e-7)) {
-    const middle = Math.sqrt(low * high);
-    if (fits(middle)) low = middle;
-    else high = middle;
-  }
-  return takers.map((take) => take(low));
 }
 
 function groupBy<T>(items: readonly T[], keyOf: (item: T) => unknown): T[][] {

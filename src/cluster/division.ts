@@ -1,6 +1,6 @@
 import { SECOND } from '../policy/units.js';
+import { waterFill } from '../util/max-min.js';
 import { sum } from '../util/sum.js';
-import { waterFill } from './allotment.js';
 
 /** This part of a rate is divided evenly, so that a request to an idle gateway finds a token. */
 const STANDBY = 0.02;
