@@ -55,12 +55,12 @@ export class Gate implements Newcomers {
   }
 
   /** Submits a request that is not exempt. If the ticket comes back still waiting, set its `onDecision`. */
-  submit({ client, class: name, cost, limits, userAgent }: Verdict): Ticket {
+  submit({ client, group, class: name, cost, limits, userAgent }: Verdict): Ticket {
     const { engine, log } = this;
     const cls = engine.classes.current.get(name);
     if (cls === undefined)
       log.sparingly('warn', 'class', { class: name }, 'unknown class, treated as default');
-    const ticket = engine.submit(client, cls ?? engine.classes.default, cost, undefined, limits, userAgent);
+    const ticket = engine.submit(client, cls ?? engine.classes.default, cost, group, limits, userAgent);
     const limit = ticket.wouldRefuse?.limit?.name;
     if (limit !== undefined) {
       log.sparingly(

@@ -25,8 +25,8 @@ export function inVirtualTime(name) {
   function send(target, { method = 'GET', headers = {}, from = '203.0.113.1', work = 0, answer = {} } = {}) {
     const verdict = rules.apply(new Incoming(method, target, headers, from), { isNew: () => false });
     if (verdict.exempt) return { startedAt: clock.now(), refusal: undefined };
-    const { client, cost, limits } = verdict;
-    const ticket = engine.submit(client, engine.classes.current.get(verdict.class), cost, limits);
+    const { client, group, cost, limits } = verdict;
+    const ticket = engine.submit(client, engine.classes.current.get(verdict.class), cost, group, limits);
     const record = { startedAt: undefined, refusal: undefined };
     const end = () => engine.end(ticket, { status: 200, ...answer });
     const decided = () => {
