@@ -1,4 +1,4 @@
-import { waterFill } from '../dist/cluster/allotment.js';
+import { waterFill } from '../dist/util/max-min.js';
 import { sumOf } from '../dist/util/sum.js';
 
 /** Clients that are owed one weight together, and equal parts of what it brings. */

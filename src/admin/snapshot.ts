@@ -7,7 +7,12 @@ export interface ClassSnapshot extends ClassStats {
   /** The weight that a reload or a restart goes back to. */
   policyWeight: number;
   weightPer: 'class' | 'client';
+  priority: number;
+  /** Slots that no other class may take. */
+  reserve: number;
   waitingClients: number;
+  /** The outermost groups, and the clients in no group, that have a request waiting. */
+  waitingMembers: number;
   /** Whether a cap on the class, or on each of its clients, may keep it below its weight's share. */
   capped: boolean;
   /** Null, here and below, is unlimited. */
@@ -26,6 +31,7 @@ export interface Snapshot {
   /** Monotonic, in milliseconds. */
   time: number;
   fairness: 'cost' | 'time';
+  priorityFloor: number;
   dryRun: boolean;
   queued: number;
   running: number;
@@ -41,13 +47,22 @@ const finite = (n: number): number | null => (n === Infinity ? null : n);
 export function snapshotOf(engine: Engine): Snapshot {
   const { policy, capacity, clock } = engine;
   const stats = statsOf(engine);
-  const classOf = ({ name, settings, counters, waitingQueues }: TrafficClass): [string, ClassSnapshot] => [
+  const classOf = ({
+    name,
+    settings,
+    counters,
+    waitingQueues,
+    waitingMembers,
+  }: TrafficClass): [string, ClassSnapshot] => [
     name,
     {
       ...(stats.classes[name] as ClassStats),
       policyWeight: policy.classes[name]?.weight ?? 1,
       weightPer: settings.weightPer,
+      priority: settings.priority,
+      reserve: settings.reserve,
       waitingClients: waitingQueues,
+      waitingMembers,
       capped:
         Math.min(settings.concurrency, settings.clientConcurrency) < Infinity ||
         (settings.refill ?? settings.pace) !== undefined,
@@ -63,6 +78,7 @@ export function snapshotOf(engine: Engine): Snapshot {
     ...stats,
     time: clock.now(),
     fairness: policy.fairness,
+    priorityFloor: policy.priorityFloor,
     dryRun: policy.dryRun,
     concurrency: finite(stats.concurrency),
     tokens: capacity.bucket?.remaining(clock.now()) ?? null,

@@ -32,6 +32,7 @@ class Fading {
 class Entry {
   /** Absent until it has had a ticket. */
   client: Client | undefined = undefined;
+  group: readonly string[] | undefined = undefined;
   userAgent: string | undefined = undefined;
   readonly requests = new Fading();
   readonly service = new Fading();
@@ -45,8 +46,14 @@ class Entry {
     public className: string,
   ) {}
 
-  arrive(className: string, userAgent: string | undefined, now: number): void {
+  arrive(
+    className: string,
+    group: readonly string[] | undefined,
+    userAgent: string | undefined,
+    now: number,
+  ): void {
     this.className = className;
+    this.group = group;
     this.userAgent = userAgent?.slice(0, LONGEST_AGENT);
     this.requests.add(1, now);
   }
@@ -61,8 +68,10 @@ class Entry {
 
 export interface ClientRow {
   client: string;
-  /** Of its latest request, as is `userAgent`. */
+  /** Of its latest request, as are `group` and `userAgent`. */
   class: string;
+  /** The keys of its groups, outermost first. */
+  group: readonly string[];
   userAgent: string | null;
   /** Its part of the recent service, from 0 to 1, and the requests it has lately sent a second. */
   share: number;
@@ -92,17 +101,18 @@ export class Watchlist implements Observer {
   }
 
   onArrival(ticket: Ticket, userAgent: string | undefined): void {
-    this.entryOf(ticket, ticket.arrivedAt).arrive(ticket.queue.cls.name, userAgent, ticket.arrivedAt);
+    const { queue, arrivedAt } = ticket;
+    this.entryOf(ticket, arrivedAt).arrive(queue.cls.name, queue.groups, userAgent, arrivedAt);
   }
 
   onRefusal(ticket: Ticket, refusal: Refusal, now: number): void {
     this.entryOf(ticket, now).refuse(refusal, now);
   }
 
-  onTurnedAway({ client, class: name, userAgent }: Sender, refusal: Refusal, now: number): void {
+  onTurnedAway({ client, group, class: name, userAgent }: Sender, refusal: Refusal, now: number): void {
     const className = this.engine.classes.current.has(name) ? name : 'default';
     const entry = this.watch(client, className, now);
-    entry.arrive(className, userAgent, now);
+    entry.arrive(className, group, userAgent, now);
     entry.refuse(refusal, now);
   }
 
@@ -167,13 +177,14 @@ export class Watchlist implements Observer {
   }
 
   private rowOf(
-    { key, client, className, userAgent, service, requests, refused, refusal, returnsAt }: Entry,
+    { key, client, className, group, userAgent, service, requests, refused, refusal, returnsAt }: Entry,
     now: number,
   ): ClientRow {
     const limited = returnsAt > now;
     return {
       client: key,
       class: className,
+      group: group ?? [],
       userAgent: userAgent ?? null,
       share: Math.min(1, service.at(now) / (this.service.at(now) || 1)),
       rate: (requests.at(now) * SECOND) / MEMORY_MS,

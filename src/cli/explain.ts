@@ -7,6 +7,7 @@ import { Rules } from '../http/rules.js';
 import { joinLimits } from '../limits/limit.js';
 import { PolicyError, printable, show } from '../policy/problems.js';
 import type { Policy, Rule } from '../policy/schema.js';
+import { givesGroups, hasPriorities } from './check/features.js';
 import { chosenPolicy, configOption } from './chosen-policy.js';
 import { type DescribedLimit, described } from './output/limit-words.js';
 
@@ -21,7 +22,10 @@ interface Options {
 
 interface Explanation {
   client: string;
+  /** Outermost first. */
+  group: readonly string[];
   class: string;
+  priority: number;
   cost: number;
   /** The indexes of the rules that matched. */
   rules: number[];
@@ -75,26 +79,41 @@ function explain(policy: Policy, request: Incoming, newcomer: boolean): Explanat
   const compiled = new Rules(policy);
   const verdict = compiled.apply(request, { isNew: () => newcomer });
   compiled.close();
-  const { client, class: name, cost, rules, exempt, holdStreams } = verdict;
+  const { client, group = [], class: name, cost, rules, exempt, holdStreams } = verdict;
+  const priority = policy.classes[name]?.priority ?? 0;
   const limits = exempt
     ? []
     : joinLimits(verdict.limits ?? [], classSettingsOf(policy).get(name)?.limits ?? []);
-  return { client, class: name, cost, rules, limits: limits.map(described), exempt, holdStreams };
+  return {
+    client,
+    group,
+    class: name,
+    priority,
+    cost,
+    rules,
+    limits: limits.map(described),
+    exempt,
+    holdStreams,
+  };
 }
 
 /** Names a rule's conditions but not their values, which may be credentials. */
 function summarize({ match, limits, ...settings }: Rule): string {
-  const gives = Object.entries(settings).map(([key, value]) => `${key}: ${value}`);
+  const gives = Object.entries(settings).map(
+    ([key, value]) => `${key}: ${key === 'group' ? `[${[value].flat().join(', ')}]` : value}`,
+  );
   if (limits.length > 0) gives.push('limits');
   const conditions = Object.keys(match).join(' and ');
   return `matches ${conditions ? `on ${conditions}` : 'everything'}, gives ${gives.join(', ') || 'nothing'}`;
 }
 
 function formatExplanation(policy: Policy, explanation: Explanation): string {
-  const { client, cost, rules, limits, exempt, holdStreams } = explanation;
+  const { client, group, priority, cost, rules, limits, exempt, holdStreams } = explanation;
   const fields: Record<string, string[]> = {
     client: [client],
+    ...(givesGroups(policy) && { group: group.length > 0 ? [group.join(' > ')] : [] }),
     class: [explanation.class],
+    ...(hasPriorities(policy) && { priority: [`${priority}`] }),
     cost: [`${cost}`],
     rules: rules.map((index) => `rules[${index}] ${summarize(policy.rules[index] as Rule)}`),
     limits: limits.map(({ name, description }) => `"${name}" ${description}`),
@@ -111,7 +130,7 @@ function formatExplanation(policy: Policy, explanation: Explanation): string {
 
 export function explainCommand(): Command {
   return new Command('explain')
-    .description('show the client, class, cost, rules and limits that a request gets; nothing is sent')
+    .description('show the client, group, class, cost, rules and limits that a request gets; nothing is sent')
     .argument('<url>', 'a URL, or just a path')
     .addOption(configOption())
     .option('-X, --method <method>', 'the method', 'GET')

@@ -1,14 +1,22 @@
 import { type ClassSettings, classSettingsOf } from '../core/capacity/settings.js';
 import { limitsOfRules } from '../http/rule-limits.js';
 import { joinLimits } from '../limits/limit.js';
-import { type Problem, show } from '../policy/problems.js';
+import { type Path, type Problem, show } from '../policy/problems.js';
 import type { Policy, Rule } from '../policy/schema.js';
 import { formatDuration, formatRate, SECOND } from '../policy/units.js';
 import { sumOf } from '../util/sum.js';
+import { givesGroups } from './check/features.js';
 import { ceilingOf, isBounded, perMs } from './check/shares.js';
 
 export interface Warning extends Problem {
-  code: 'no-capacity' | 'unreached-class' | 'cost-never-fits' | 'starved-class' | 'short-max-wait';
+  code:
+    | 'no-capacity'
+    | 'unreached-class'
+    | 'cost-never-fits'
+    | 'starved-class'
+    | 'short-max-wait'
+    | 'idle-priority'
+    | 'no-group';
 }
 
 type Classes = Map<string, ClassSettings>;
@@ -24,6 +32,8 @@ export function warningsOf(policy: Policy): Warning[] {
     ...costsThatNeverFit(policy, classes),
     ...starvedClasses(policy, reached),
     ...shortWaits(policy, reached),
+    ...idlePriorities(policy),
+    ...limitsWithoutGroups(policy),
   ];
 }
 
@@ -50,6 +60,35 @@ function* noCapacity(policy: Policy, classes: Classes): Generator<Warning> {
   const message =
     'no capacity is set, so nothing waits and weights have no effect; set capacity.concurrency or capacity.rate to what the backend can take';
   yield { code: 'no-capacity', path: ['capacity'], message };
+}
+
+/** Classes compete only for the top-level capacity, so caps of their own give a priority nothing to decide. */
+function* idlePriorities(policy: Policy): Generator<Warning> {
+  if (isBounded(policy)) return;
+  const message =
+    'there is no top-level capacity for classes to compete for, so this has no effect; set capacity.concurrency or capacity.rate';
+  for (const [name, own] of Object.entries(policy.classes)) {
+    if (own?.priority) yield { code: 'idle-priority', path: ['classes', name, 'priority'], message };
+  }
+}
+
+function* limitsWithoutGroups(policy: Policy): Generator<Warning> {
+  if (givesGroups(policy)) return;
+  const message =
+    'neither client.group nor a rule gives a group, so each client has this budget to itself, unless your code gives it a group; set client.group';
+  const owners: [path: Path, limits: Policy['limits']][] = [
+    [[], policy.limits],
+    ...Object.entries(policy.classes).map(([name, own]): [Path, Policy['limits']] => [
+      ['classes', name],
+      own?.limits ?? [],
+    ]),
+    ...policy.rules.map(({ limits }, index): [Path, Policy['limits']] => [['rules', index], limits]),
+  ];
+  for (const [path, limits] of owners) {
+    for (const [index, { per }] of limits.entries()) {
+      if (per === 'group') yield { code: 'no-group', path: [...path, 'limits', index, 'per'], message };
+    }
+  }
 }
 
 function* unreachedClasses({ rules }: Policy, classes: Classes, reached: Classes): Generator<Warning> {
@@ -92,8 +131,8 @@ function* starvedClasses(policy: Policy, classes: Classes): Generator<Warning> {
   const mostTaken = sumOf(queuing, ([, settings]) => ceilingOf(policy, settings, Infinity));
   if (mostTaken < 1) return;
   const message = `with depth: 0 it overtakes nobody who waits, so under load classes that queue, such as ${show(queuing[0]?.[0])}, starve it; give it a queue, or them a capacity of their own`;
-  for (const [name, { depth }] of classes) {
-    if (depth === 0) yield { code: 'starved-class', path: ['classes', name], message };
+  for (const [name, { depth, reserve }] of classes) {
+    if (depth === 0 && reserve === 0) yield { code: 'starved-class', path: ['classes', name], message };
   }
 }
 

@@ -113,6 +113,24 @@ describe('the library', () => {
     expect(Object.keys(many)).toEqual(Object.keys(few));
   });
 
+  it('gives priorities, reserves and how many groups are known, but names none', async () => {
+    const { scheduler, series } = library({
+      capacity: { concurrency: 4 },
+      limits: [{ rate: '9/h', per: 'group' }],
+      classes: { hooks: { priority: 2, capacity: { reserve: 1 } } },
+    });
+    await scheduler.acquire({ client: 'ada', group: ['acme', 'web'] });
+    const all = await series();
+    expect(all).toMatchObject({
+      'priority{class="hooks"}': 2,
+      'priority{class="default"}': 0,
+      'reserved_slots{class="hooks"}': 1,
+      'class_groups{class="default"}': 2,
+      groups: 1,
+    });
+    expect(Object.keys(all).join()).not.toContain('acme');
+  });
+
   it("keeps a removed class's counters, and drops its weight", async () => {
     const { scheduler, series } = library({ classes: { old: { weight: 2 } } });
     await scheduler.run({ client: 'a', class: 'old' }, () => {});
@@ -246,7 +264,7 @@ describe.each(Object.entries(FRONTS))('the %s', (name, frontFor) => {
     });
     await send(url);
     const text = await scrape();
-    expect(text.match(/^# TYPE/gm)).toHaveLength(name === 'gateway' ? 15 : 12);
+    expect(text.match(/^# TYPE/gm)).toHaveLength(name === 'gateway' ? 19 : 16);
     expect(promtool(context, ['check', 'metrics'], text)).toEqual({ status: 0, output: '' });
   });
 });

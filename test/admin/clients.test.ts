@@ -30,6 +30,14 @@ describe('/api/clients', () => {
     expect((await clients()).find(({ client }) => client === 'costly').share).toBeCloseTo(share);
   });
 
+  it("gives the groups of a client's latest request", async () => {
+    const { run, clients } = await libraryWithAdmin();
+    run({ client: 'ada', group: ['acme', 'web'] });
+    expect(await clients()).toMatchObject([{ client: 'ada', group: ['acme', 'web'] }]);
+    run({ client: 'ada' });
+    expect(await clients()).toMatchObject([{ client: 'ada', group: [] }]);
+  });
+
   it('gives the recent rate, and lets go of a client that has stopped', async () => {
     const { clock, run, clients } = await libraryWithAdmin();
     for (let i = 0; i < 300; i++) {

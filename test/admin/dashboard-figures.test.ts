@@ -17,9 +17,14 @@ function watch(policy, senders) {
   const [watchlist, history] = [Watchlist.of(engine), new History()];
   let figures: Figures;
   for (let ms = 0; ms <= 10_000; ms++) {
-    for (const { name, class: cls = 'default', every, work = 10, rotate } of senders) {
+    for (const { name, class: cls = 'default', every, work = 10, rotate, group } of senders) {
       if (ms % every !== 0) continue;
-      const ticket = engine.submit(rotate ? `${name}-${ms}` : name, engine.classes.current.get(cls), 1);
+      const ticket = engine.submit(
+        rotate ? `${name}-${ms}` : name,
+        engine.classes.current.get(cls),
+        1,
+        group,
+      );
       const start = () => ticket.state === 'running' && clock.setTimer(() => engine.end(ticket), work);
       if (ticket.state === 'waiting') ticket.onDecision = start;
       else start();
@@ -39,6 +44,21 @@ describe("a class's due", () => {
     ['is by weight', { paid: { weight: 3 } }, [paid('a', 1)], 0.75],
     ['is no more than it asks', { paid: { weight: 3 } }, [paid('a', 10)], 0.25],
     ['counts each client', { paid: { weight: 2, weightPer: 'client' } }, [paid('a', 1), paid('b', 1)], 0.8],
+    ['is all but the floor at a higher priority', { paid: { priority: 1 } }, [paid('a', 1)], 0.9],
+    [
+      'is the floor at a lower one, whatever the weight',
+      { paid: { priority: -1, weight: 9 } },
+      [paid('a', 1)],
+      0.1,
+    ],
+    ['is what a higher priority asks', { paid: { priority: 1, weight: 0.1 } }, [paid('a', 4)], 0.625],
+    ['is its reserve and its part of the rest', { paid: { capacity: { reserve: 2 } } }, [paid('a', 1)], 0.75],
+    [
+      'counts a group once',
+      { paid: { weight: 2, weightPer: 'client' } },
+      ['a', 'b', 'c'].map((name) => paid(name, 1, { group: ['acme'] })),
+      2 / 3,
+    ],
   ])('%s', (_title, classes, senders, due) => {
     const seen = watch({ classes }, [flood, ...senders]).classes;
     expect(seen.paid.due).toBeCloseTo(due, 1);
@@ -74,6 +94,7 @@ describe("a class's due", () => {
 
 describe('the verdicts', () => {
   const victim = { name: 'victim', every: 10 };
+  const urgent = { classes: { paid: { priority: 1 } } };
   const starved = { classes: { paid: { weight: 0.1 } } };
   test.each([
     ['calm', {}, [victim], 'Nobody', 'Nobody'],
@@ -86,6 +107,9 @@ describe('the verdicts', () => {
       'Only the noisy',
     ],
     ['a starved class', starved, [flood, paid('shop', 10)], 'flood', 'shop'],
+    ['a higher priority that leaves too little', urgent, [paid('hooks', 3), victim], 'hooks', 'default'],
+    ['a flood at a higher priority', urgent, [paid('hooks', 1), victim], 'hooks', 'victim'],
+    ['a flood below a higher priority', urgent, [paid('hooks', 4), flood], 'flood', 'Only the noisy'],
     ['new keys', {}, [{ ...flood, rotate: true }], 'Many clients in default', 'default'],
     ['a dry run', { dryRun: true, limits: ['200/s'] }, [victim, flood], 'flood', 'default'],
   ])('%s', (_title, policy, senders, noisy, hurt) => {

@@ -32,6 +32,18 @@ function press(url, client) {
 }
 
 describe('the dashboard', { timeout: 120_000 }, () => {
+  test("shows a class's priority and reserve, and a client's groups as text", async (context) => {
+    const gateway = await gatewayWith({
+      capacity: { concurrency: 2 },
+      client: { ...POLICY.client, group: ['network', 'header:x-org'] },
+      classes: { paid: { priority: 1, capacity: { reserve: 1 } } },
+    });
+    const page = await open(context, gateway.adminUrl);
+    await send(gateway.url, { headers: { 'x-client': 'acme', 'x-org': '<b>org</b>' } });
+    await shows(page, '#classes tr:has-text("paid") .terms', 'priority 1, 1 slot reserved');
+    await shows(page, '#top .group', 'in 127.0.0.0/24 › <b>org</b>');
+  });
+
   test('a weight acts at once, the shares follow, and it is offered as YAML', async (context) => {
     const gateway = await gatewayWith({ capacity: { concurrency: 1 } });
     const page = await open(context, gateway.adminUrl, {

@@ -94,6 +94,19 @@ test("a group is owed its class's weight, whether it names the class or a rule d
   ]);
 });
 
+test('clients that the policy sets apart by priority or group are refused, as the ideal would be wrong', () => {
+  const scenario = scenarioWith([
+    'name: a, rate: 5/s',
+    'name: b, rate: 5/s, class: b, request: { path: /?org=b }',
+  ]);
+  for (const policy of [
+    'classes: { b: { priority: 1 } }',
+    'classes: { b: {} }\nclient: { group: query:org }',
+  ]) {
+    expect(() => ownScenario(scenario, ownPolicy(fileWith(policy)))).toThrow(/go by weight alone/);
+  }
+});
+
 describe('the command', () => {
   test("runs a user's keys, classes, costs and requests through the user's policy", async () => {
     const scenario = scenarioWith(

@@ -34,6 +34,21 @@ describe('check', () => {
     expect(stdout).toMatch(/^warning: capacity: no capacity/m);
   });
 
+  it('prints priorities, reserves, groups and the limits that groups share', async () => {
+    const file = fileWith(`
+      ${SLOTS}
+      client: { group: [header:x-org, network] }
+      limits: [{ rate: 9/h, per: group }]
+      classes: { hooks: { priority: 1, capacity: { reserve: 2 } } }
+      rules: [{ match: { path: /hooks }, class: hooks, group: [] }]`);
+    const { stdout } = await fairlane(['check', '--config', file]);
+    expect(stdout).toMatch(/^hooks +1 +1 +class +92.0% +92.0% +2$/m);
+    expect(stdout).toMatch(/they keep 10.0% of the service/);
+    expect(stdout).toContain('client.group: header:x-org > network > client\n  rules[0]: no group');
+    expect(stdout).toMatch(/every class: .*per group/);
+    expect(stdout).not.toContain('warning');
+  });
+
   it('reads address files', async () => {
     const file = fileWith('rules: [{ match: { ip: { file: exits.txt } }, cost: 2 }]');
     fileWith('192.0.2.1\nnonsense\n', 'exits.txt', dirname(file));
@@ -48,6 +63,10 @@ it.each([
   [`${SLOTS}, classes: { a: { weight: 4, capacity: { concurrency: 2 } } }`, 1, 0.2],
   [`${SLOTS}, classes: { a: { weight: 4, perClient: { concurrency: 1 } } }`, 3, 0.3],
   [`${SLOTS}, classes: { a: { weight: 4, capacity: { rate: 1/s } } }`, 1, 0.8],
+  [`${SLOTS}, classes: { a: { priority: 1, weight: 0.1 } }`, 1, 0.9],
+  [`${SLOTS}, priorityFloor: 0, classes: { a: { priority: -1 } }`, 1, 0],
+  [`${SLOTS}, classes: { a: { priority: 1, capacity: { concurrency: 3 } } }`, 1, 0.3],
+  [`${SLOTS}, classes: { a: { capacity: { reserve: 4 } } }`, 1, 0.7],
   ['capacity: { rate: 10/s }, classes: { a: { capacity: { rate: 60/min } } }', 1, 0.1],
 ])('shares %s among %i clients each', (fields, clients, share) => {
   const policy = policyOf(fields);
@@ -75,6 +94,10 @@ it.each([
   [`${SLOTS}, classes: { ${NEVER_WAITS} }, ${TO_A}`, ['starved-class']],
   [`${SLOTS}, classes: { ${NEVER_WAITS}, default: { capacity: { concurrency: 9 } } }, ${TO_A}`, []],
   [`${SLOTS}, queue: { depth: 0 }`, []],
+  [`${SLOTS}, classes: { a: { queue: { depth: 0 }, capacity: { reserve: 1 } } }, ${TO_A}`, []],
+  [`perClient: { concurrency: 1 }, classes: { a: { priority: 1 } }, ${TO_A}`, ['idle-priority']],
+  [`${SLOTS}, rules: [{ group: [], limits: [{ rate: 1/s, per: group }] }]`, ['no-group']],
+  [`${SLOTS}, rules: [{ group: network }], limits: [{ rate: 1/s, per: group }]`, []],
   ['perClient: { rate: 1/s }, queue: { depth: 11 }', ['short-max-wait']],
   ['perClient: { rate: 1/s }, queue: { depth: 10 }', []],
 ])('for { %s } warns of %j', (fields, codes) =>

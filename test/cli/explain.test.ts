@@ -48,3 +48,17 @@ it.each([
 ])('finds the class %s in the starter policy', async (name, args) => {
   expect((await json(fairlane(['explain', '/', '--json', ...args]))).class).toBe(name);
 });
+
+it('gives the groups and the priority, where the policy has any', async () => {
+  const file = fileWith(`
+    client: { group: [header:x-org-token, network] }
+    classes: { default: { priority: -1 } }`);
+  const args = ['explain', '/', '--config', file, '--ip', '192.0.2.9', '-H', 'X-Org-Token: hunter2'];
+  const { stdout } = await fairlane(args);
+  expect(stdout).toMatch(/^group +header:x-org-token=sha256:\w{16} > 192.0.2.0\/24$/m);
+  expect(stdout).toMatch(/^priority -1$/m);
+  expect(await json(fairlane([...args, '--json']))).toMatchObject({
+    group: [expect.stringContaining('sha256:'), '192.0.2.0/24'],
+    priority: -1,
+  });
+});

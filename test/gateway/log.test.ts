@@ -24,14 +24,15 @@ describe('the log', () => {
     const gateway = await gatewayFor(echo, {
       accessLog: true,
       limits: ['1/h'],
-      client: { key: ['header:x-api-key'] },
+      client: { key: ['header:x-api-key'], group: ['network', 'query:token'] },
       classes: { paid: {} },
       rules: [{ class: 'paid' }],
     });
     const headers = { 'x-api-key': 'hunter2', 'user-agent': 'a"\x9b\\b' };
     for (let i = 0; i < 2; i++) await send(`${gateway.url}/a?token=hunter2`, { headers });
     await eventually(() => expect(gateway.logs).toHaveLength(3));
-    const common = { msg: 'request', class: 'paid', path: '/a', userAgent: headers['user-agent'] };
+    const group = ['127.0.0.0/24', expect.stringMatching(/^query:token=sha256:/)];
+    const common = { msg: 'request', group, class: 'paid', path: '/a', userAgent: headers['user-agent'] };
     expect(gateway.logs.slice(1)).toMatchObject([
       {
         ...common,

@@ -38,9 +38,9 @@ function histogram({ counts, totalMs }: Durations): Sample[] {
   ];
 }
 
-/** No label holds a client, so the number of series depends on the classes alone. */
+/** No label holds a client or a group, so the number of series depends on the classes alone. */
 export function readingsOf(engine: Engine): Reading[] {
-  const { classes, capacity, clients, clock, sharing } = engine;
+  const { classes, capacity, clients, groups, clock, sharing } = engine;
   const metric = (name: string, type: Reading['type'], help: string, read: () => Sample[]): Reading => ({
     name,
     type,
@@ -56,8 +56,8 @@ export function readingsOf(engine: Engine): Reading[] {
     });
   const decisions = ({ counters }: TrafficClass): Sample[] =>
     Object.entries(counters.decisions).map(([outcome, count]) => sample(count, { outcome }));
-  const weight = ({ name, settings }: TrafficClass): number | undefined =>
-    classes.current.has(name) ? settings.weight : undefined;
+  const setting = (key: 'weight' | 'priority' | 'reserve'): (() => Sample[]) =>
+    perClass(({ name, settings }) => (classes.current.has(name) ? settings[key] : undefined));
 
   return [
     metric('requests_total', 'counter', 'Requests, by how their wait ended.', perClass(decisions)),
@@ -97,7 +97,15 @@ export function readingsOf(engine: Engine): Reading[] {
       'Requests let in only by a dry run.',
       perClass((cls) => cls.counters.wouldRefuse),
     ),
-    metric('weight', 'gauge', 'The weight in force.', perClass(weight)),
+    metric('weight', 'gauge', 'The weight in force.', setting('weight')),
+    metric('priority', 'gauge', 'The priority of a class.', setting('priority')),
+    metric('reserved_slots', 'gauge', 'Slots that no other class may take.', setting('reserve')),
+    metric(
+      'class_groups',
+      'gauge',
+      'Groups that are remembered in a class.',
+      perClass((cls) => cls.groupCount),
+    ),
     metric(
       'class_tokens',
       'gauge',
@@ -109,6 +117,7 @@ export function readingsOf(engine: Engine): Reading[] {
     ),
     metric('concurrency', 'gauge', 'The cap on requests that hold a slot.', () => [sample(capacity.cap)]),
     metric('clients', 'gauge', 'Clients that are remembered.', () => [sample(clients.size)]),
+    metric('groups', 'gauge', 'Groups whose balances are remembered.', () => [sample(groups.size)]),
     ...(sharing === undefined
       ? []
       : [
@@ -121,7 +130,12 @@ export function readingsOf(engine: Engine): Reading[] {
 }
 
 /** How a cluster's workers' values are joined, where that is not by adding them. */
-const AGGREGATORS: Record<string, string> = { weight: 'first', store_up: 'min', store_gateways: 'max' };
+const AGGREGATORS: Record<string, string> = {
+  weight: 'first',
+  priority: 'first',
+  store_up: 'min',
+  store_gateways: 'max',
+};
 
 /** prom-client's own classes validate labels on every update, and its histogram cannot be set in bulk. */
 export function publish(readings: readonly Reading[], registry: AnyRegistry): void {

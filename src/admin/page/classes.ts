@@ -51,6 +51,11 @@ function noteOn({ served, wantsMore, now }: ClassFigures): string {
   return served > 0 || now.running > 0 ? 'has enough' : 'idle';
 }
 
+function termsOf({ now: { priority, reserve } }: ClassFigures): string {
+  const slots = `${count(reserve)} ${reserve === 1 ? 'slot' : 'slots'} reserved`;
+  return [priority !== 0 && `priority ${priority}`, reserve > 0 && slots].filter(Boolean).join(', ');
+}
+
 const rows = new Rows<{ cls: ClassFigures; index: number; askedAt: number }>('#classes', (row, name) => {
   const showWeight = weightControl(row, name);
   return ({ cls, index, askedAt }) => {
@@ -61,6 +66,7 @@ const rows = new Rows<{ cls: ClassFigures; index: number; askedAt: number }>('#c
     fill(row, {
       name,
       note: noteOn(cls),
+      terms: termsOf(cls),
       share: percent(cls.share),
       due: percent(cls.due),
       served: rate(cls.served),
@@ -102,6 +108,8 @@ function showDrift(changed: ClassFigures[]): void {
 
 export function showClasses({ classes, now: { fairness, askedAt } }: Figures): void {
   setText(find('#measure'), fairness === 'time' ? 'slot time' : 'cost');
+  const isRanked = classes.some(({ now }) => now.priority !== 0);
+  setText(find('#within'), isRanked ? ', among the classes of its priority' : '');
   rows.show(
     classes.map((cls, index) => ({ cls, index, askedAt })),
     ({ cls }) => cls.name,

@@ -14,8 +14,10 @@ interface Item {
 
 function identify(row: HTMLElement, { client, classIndex }: Item): void {
   tint(row, classIndex);
-  fill(row, { name: shortKey(client.client), class: client.class, agent: client.userAgent ?? '' });
+  const group = client.group.length > 0 ? `in ${client.group.map(shortKey).join(' › ')}` : '';
+  fill(row, { name: shortKey(client.client), group, class: client.class, agent: client.userAgent ?? '' });
   find('.name', row).title = client.client;
+  find('.group', row).title = client.group.join(' › ');
   find('.agent', row).title = client.userAgent ?? '';
 }
 

@@ -1,3 +1,4 @@
+import { duesOf } from '../../policy/dues.js';
 import type { ClassSnapshot } from '../snapshot.js';
 import type { ClientRow } from '../watchlist.js';
 import type { Sample } from './api.js';
@@ -32,23 +33,6 @@ export const sum = <T>(items: T[], of: (item: T) => number): number =>
 
 export const ratio = (part: number, whole: number): number => (whole > 0 ? part / whole : 0);
 
-/** Weighted max-min: what those who ask for little leave is shared by the rest. */
-function duesOf<Claim extends { weight: number; demand: number }>(
-  claims: Claim[],
-  supply: number,
-): Map<Claim, number> {
-  const waiting = claims.toSorted((a, b) => a.demand / a.weight - b.demand / b.weight || 0);
-  const dues = new Map<Claim, number>();
-  let left = supply;
-  for (const [index, claim] of waiting.entries()) {
-    const weights = sum(waiting.slice(index), ({ weight }) => weight);
-    const due = Math.min(claim.demand, (left * claim.weight) / weights);
-    dues.set(claim, due);
-    left -= due;
-  }
-  return dues;
-}
-
 /** Takes the waits to be spread evenly within each bucket, as Prometheus does. */
 function p99Of(counts: number[], bounds: number[]): number | null {
   let rank = 0.99 * sum(counts, (count) => count);
@@ -81,11 +65,17 @@ function classesOf(samples: Sample[], latest: Sample, seconds: number): ClassFig
     const [used, served, unmet] = [growth(serviceOf), growth((cls) => cls.served), growth(turnedAway)];
     // Clients that wait for each answer are never refused. A queue that never empties is all that shows them.
     const backlogged = seen.every(({ queued }) => queued > 0) || (unmet > 0 && used === 0);
-    const clients = sum(seen, ({ waitingClients }) => Math.max(1, waitingClients)) / seen.length;
+    const members = sum(seen, ({ waitingMembers }) => Math.max(1, waitingMembers)) / seen.length;
     const waits = now.waits.map((count, bucket) => count - (first.waits[bucket] ?? 0));
+    const busySlots = ratio(
+      growth((cls) => cls.serviceMs),
+      seconds * 1000,
+    );
     return {
       used,
-      weight: now.weight * (now.weightPer === 'client' ? clients : 1),
+      priority: now.priority,
+      reserved: used * Math.min(1, ratio(now.reserve, busySlots)),
+      weight: now.weight * (now.weightPer === 'client' ? members : 1),
       demand: backlogged ? Infinity : used * (1 + ratio(unmet, served)),
       figures: {
         name,
@@ -98,11 +88,11 @@ function classesOf(samples: Sample[], latest: Sample, seconds: number): ClassFig
     };
   });
   const supply = sum(claims, ({ used }) => used);
-  const dues = duesOf(claims, supply);
-  return claims.map((claim) => ({
+  const dues = duesOf(claims, supply, latest.priorityFloor);
+  return claims.map((claim, index) => ({
     ...claim.figures,
     share: ratio(claim.used, supply),
-    due: ratio(dues.get(claim) ?? 0, supply),
+    due: dues[index] ?? 0,
     wantsMore: claim.demand > claim.used,
   }));
 }

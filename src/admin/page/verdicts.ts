@@ -20,13 +20,23 @@ const suffers = (cls: ClassFigures): boolean =>
   refusedPart(cls) > 0 || (cls.waitMs ?? (cls.now.queued > 0 ? Infinity : 0)) >= LONG_WAIT_MS;
 const keysOf = (clients: ClientFigures[]): string[] => clients.map(({ client }) => shortKey(client));
 
+/** The classes of a higher priority than `cls`, if they use more than it asks for in all. Then its queue is their doing. */
+function outranking(cls: ClassFigures, { classes }: Figures): ClassFigures[] {
+  const higher = classes.filter(({ now, share }) => now.priority > cls.now.priority && share > 0);
+  const asked = cls.share * ratio(sent(cls), cls.served);
+  return suffers(cls) && sum(higher, ({ share }) => share) > asked ? higher : [];
+}
+
 /**
  * Those who press hardest, worst first. A full queue is no proof, since a victim in a starved class has one too.
  * So a client must be near the worst of its class, in a class near the worst; or get much and want more.
  */
-function noisyOf({ clients }: Figures): ClientFigures[] {
-  const ranked = clients
-    .filter((one) => pressure(one) >= LEAST_PRESSURE)
+function noisyOf(figures: Figures): ClientFigures[] {
+  const outranked = figures.classes
+    .filter((cls) => outranking(cls, figures).length > 0)
+    .map(({ name }) => name);
+  const ranked = figures.clients
+    .filter((one) => pressure(one) >= LEAST_PRESSURE && !outranked.includes(one.class))
     .sort((a, b) => pressure(b) - pressure(a));
   const classes = [...new Set(ranked.map((one) => one.class))].map((name) =>
     ranked.filter((one) => one.class === name),
@@ -40,6 +50,18 @@ function noisyOf({ clients }: Figures): ClientFigures[] {
   );
 }
 
+/** Those of a higher priority need not press, since they are served first. So it is their share that shows them. */
+function priorityCause(victim: ClassFigures, higher: ClassFigures[], { clients }: Figures): Verdict {
+  const taken = sum(higher, ({ share }) => share);
+  const names = higher.toSorted((a, b) => b.share - a.share).map(({ name }) => name);
+  const heavy = clients.filter((one) => names.includes(one.class) && one.share >= taken / 4);
+  return {
+    headline: heavy.length > 0 ? some(keysOf(heavy)) : `Many clients in ${some(names)}`,
+    detail: `${percent(taken)} of the service goes to ${some(names)}, at a higher priority than ${victim.name}.`,
+    tone: 'warn',
+  };
+}
+
 export function cause(figures: Figures): Verdict {
   const { classes, clients, now } = figures;
   const [heaviest] = clients;
@@ -50,6 +72,8 @@ export function cause(figures: Figures): Verdict {
       : 'No requests have come lately.';
     return { headline: 'Nobody', detail, tone: 'calm' };
   }
+  const higher = now.dryRun ? [] : outranking(worst, figures);
+  if (higher.length > 0) return priorityCause(worst, higher, figures);
   const noisy = now.dryRun ? clients.slice(0, 1) : noisyOf(figures);
   const ofClass = clients.filter((one) => one.class === worst.name);
   const isDiffuse =

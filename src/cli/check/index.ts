@@ -10,11 +10,15 @@ import { chosenPolicy, configOption } from '../chosen-policy.js';
 import { type DescribedLimit, described } from '../output/limit-words.js';
 import { type Column, formatPercent, formatTable, type Paint, painter } from '../output/table.js';
 import { type Warning, warningsOf } from '../warnings.js';
+import { givesGroups, hasPriorities } from './features.js';
 import { isBounded, sharesOf } from './shares.js';
 
 interface ClassReport {
   weight: number;
   weightPer: string;
+  priority: number;
+  /** Slots that no other class may take. */
+  reserve: number;
   /** With one busy client in every class. */
   share: number;
   /** With `CROWD` of them. */
@@ -24,20 +28,15 @@ interface ClassReport {
 
 interface Report {
   classes: Record<string, ClassReport>;
+  priorityFloor: number;
+  /** Each place that gives levels of groups. */
+  groups: { where: string; levels: string[] }[];
   limits: (DescribedLimit & { where: string })[];
   warnings: Warning[];
 }
 
 const CROWD = 10;
 const SHARE = 'Share under full load';
-const COLUMNS: Column[] = [
-  { title: 'Class', align: 'left' },
-  { title: 'Weight' },
-  { title: 'Per', align: 'left' },
-  { title: '1 client each', group: SHARE },
-  { title: `${CROWD} clients each`, group: SHARE },
-  { title: 'At most', align: 'left' },
-];
 
 function capsOf({ concurrency, refill, clientConcurrency, pace }: ClassSettings): string[] {
   return [
@@ -56,6 +55,8 @@ function reportOn(policy: Policy): Report {
     {
       weight: own.weight,
       weightPer: own.weightPer,
+      priority: own.priority,
+      reserve: own.reserve,
       share: shares.get(name) ?? 0,
       crowdedShare: crowded.get(name) ?? 0,
       caps: capsOf(own),
@@ -73,7 +74,20 @@ function reportOn(policy: Policy): Report {
       .filter(({ name, description }) => !inherited.has(`${name} ${description}`)),
     ...limitsOfRules(policy.rules).flatMap((limits, index) => at(`rules[${index}]`, limits)),
   ];
-  return { classes: Object.fromEntries(classes), limits, warnings: warningsOf(policy) };
+  const groups = [
+    ...(policy.client.group.length > 0 ? [{ where: 'client.group', levels: policy.client.group }] : []),
+    ...policy.rules.flatMap(({ group }, index) =>
+      group ? [{ where: `rules[${index}]`, levels: group }] : [],
+    ),
+  ];
+  const { priorityFloor } = policy;
+  return {
+    classes: Object.fromEntries(classes),
+    priorityFloor,
+    groups,
+    limits,
+    warnings: warningsOf(policy),
+  };
 }
 
 /** Lays out the first of many items, and counts the rest. */
@@ -82,26 +96,56 @@ function firstOf<T>(items: T[], format: (shown: T[]) => string): string {
   return format(items.slice(0, MOST_SHOWN)) + (rest > 0 ? `\n... and ${rest} more; --json lists all` : '');
 }
 
-function formatReport(policy: Policy, { classes, limits, warnings }: Report, paint: Paint): string {
-  const rows = Object.entries(classes).map(([name, { weight, weightPer, share, crowdedShare, caps }]) => [
-    name,
-    `${weight}`,
-    weightPer,
-    formatPercent(share),
-    formatPercent(crowdedShare),
-    caps.join(', '),
-  ]);
-  const columns = rows.some((row) => row.at(-1)) ? COLUMNS : COLUMNS.slice(0, -1);
+function formatClasses(policy: Policy, classes: Report['classes'], paint: Paint): string {
+  const all = Object.entries(classes).map(([name, own]) => ({ name, ...own }));
+  const unit = givesGroups(policy) ? 'group' : 'client';
+  const possible: (Column & { cell(own: (typeof all)[number]): string; hidden?: boolean })[] = [
+    { title: 'Class', align: 'left', cell: ({ name }) => name },
+    { title: 'Priority', cell: ({ priority }) => `${priority}`, hidden: !hasPriorities(policy) },
+    { title: 'Weight', cell: ({ weight }) => `${weight}` },
+    { title: 'Per', align: 'left', cell: ({ weightPer }) => (weightPer === 'client' ? unit : weightPer) },
+    { title: `1 ${unit} each`, group: SHARE, cell: ({ share }) => formatPercent(share) },
+    {
+      title: `${CROWD} ${unit}s each`,
+      group: SHARE,
+      cell: ({ crowdedShare }) => formatPercent(crowdedShare),
+    },
+    { title: 'Reserved slots', cell: ({ reserve }) => (reserve > 0 ? `${reserve}` : '') },
+    { title: 'At most', align: 'left', cell: ({ caps }) => caps.join(', ') },
+  ];
+  const columns = possible.filter(({ cell, hidden }) => !hidden && all.some(cell));
+  const rows = all.map((own) => columns.map(({ cell }) => cell(own)));
+  return firstOf(rows, (shown) => formatTable(columns, shown, paint));
+}
+
+function priorityWords({ priorityFloor }: Policy): string {
+  const floor =
+    priorityFloor > 0
+      ? `While lower ones wait, they keep ${formatPercent(priorityFloor)} of the service (priorityFloor).`
+      : 'With priorityFloor: 0, lower ones get only what it leaves, which may be nothing.';
+  return `The highest priority that has work goes first, and weights apply within a priority.\n${floor}`;
+}
+
+function formatGroups(groups: Report['groups']): string {
+  const lines = groups.map(({ where, levels }) =>
+    printable(`  ${where}: ${levels.length > 0 ? [...levels, 'client'].join(' > ') : 'no group'}`),
+  );
+  return `A class's share is split equally among groups, level by level:\n${firstOf(lines, (shown) => shown.join('\n'))}`;
+}
+
+function formatReport(policy: Policy, { classes, groups, limits, warnings }: Report, paint: Paint): string {
   const limitLines = limits.map(({ where, name, description }) =>
     printable(`  ${where}: "${name}" ${description}`),
   );
   const paragraphs = [
-    firstOf(rows, (shown) => formatTable(columns, shown, paint)),
+    formatClasses(policy, classes, paint),
     isBounded(policy)
       ? `Shares are of ${policy.fairness === 'time' ? "the backend's time" : 'the cost served'}. What a class does not use goes to the others.`
       : 'These shares apply only once there is a top-level capacity to share.',
+    hasPriorities(policy) && priorityWords(policy),
+    givesGroups(policy) && formatGroups(groups),
     limits.length > 0
-      ? `Limits, for each client:\n${firstOf(limitLines, (shown) => shown.join('\n'))}`
+      ? `Limits, for each client${limits.some(({ per }) => per === 'group') ? ' or group' : ''}:\n${firstOf(limitLines, (shown) => shown.join('\n'))}`
       : 'No limits are set.',
     policy.dryRun && 'dryRun is on: nothing waits and nothing is refused.',
     formatProblems(warnings)

@@ -1,5 +1,6 @@
 import { type ClassSettings, refillOf } from '../../core/capacity/settings.js';
 import type { Refill } from '../../limits/limit.js';
+import { duesOf } from '../../policy/dues.js';
 import type { Policy } from '../../policy/schema.js';
 import { sumOf } from '../../util/sum.js';
 
@@ -32,21 +33,22 @@ export function sharesOf(
   classes: Map<string, ClassSettings>,
   clients: number,
 ): Map<string, number> {
-  const claims = [...classes].map(([name, settings]) => ({
-    name,
-    weight: settings.weight * (settings.weightPer === 'client' ? clients : 1),
-    ceiling: ceilingOf(policy, settings, clients),
-  }));
-  // Those that reach their ceiling first go first, and what they leave is shared by the rest.
-  claims.sort((a, b) => a.ceiling / a.weight - b.ceiling / b.weight);
-  const shares = new Map<string, number>();
-  let left = 1;
-  let weights = sumOf(claims, ({ weight }) => weight);
-  for (const { name, weight, ceiling } of claims) {
-    const share = Math.min(ceiling, (left * weight) / Math.max(weights, weight));
-    shares.set(name, share);
-    left -= share;
-    weights -= weight;
-  }
-  return shares;
+  const { concurrency } = policy.capacity;
+  // What part a reserved slot is of an automatic cap is not known beforehand.
+  const slots = typeof concurrency === 'number' ? concurrency : Infinity;
+  const claims = [...classes.values()].map((settings) => {
+    const demand = ceilingOf(policy, settings, clients);
+    return {
+      priority: settings.priority,
+      weight: settings.weight * (settings.weightPer === 'client' ? clients : 1),
+      demand,
+      reserved: Math.min(demand, settings.reserve / slots),
+    };
+  });
+  const unusedReserves =
+    sumOf([...classes.values()], ({ reserve }) => reserve / slots) -
+    sumOf(claims, ({ reserved }) => reserved);
+  const usable = 1 - unusedReserves;
+  const shares = duesOf(claims, usable, policy.priorityFloor).map((due) => due * usable);
+  return new Map([...classes.keys()].map((name, index) => [name, shares[index] as number]));
 }

@@ -9,7 +9,7 @@ function figure(amount: number): string {
   return amount.toLocaleString('en-US', { maximumSignificantDigits: 15 });
 }
 
-/** Says what a limit lets one client do. The same rate means something else under each algorithm. */
+/** Says what a limit lets one client or group do. The same rate means something else under each algorithm. */
 function describe(limit: Limit): string {
   const window = formatDuration(limit.windowMs);
   const unit = { cost: '', requests: ' requests', bytes: ' bytes' }[limit.count];
@@ -22,6 +22,7 @@ function describe(limit: Limit): string {
   }[limit.algorithm];
   const clauses = [
     limit.amount === 0 ? 'refuses everything' : allowance,
+    limit.per === 'group' && 'per group: all the clients of an outermost group share it',
     limit.count === 'bytes' && 'responses are charged afterwards',
     limit.refund.length > 0 && `a ${limit.refund.join(' or ')} is refunded`,
     limit.status !== 429 && `refuses with ${limit.status}`,

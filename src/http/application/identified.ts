@@ -37,7 +37,8 @@ function checkName(what: string, name: unknown, expected: string): void {
 function checkGroup(group: unknown): void {
   const levels: unknown[] = [group].flat();
   const expected = `a string or a number, or a list of up to ${MOST_GROUP_LEVELS}`;
-  if (levels.length > MOST_GROUP_LEVELS) throw badArgument("identify's group", expected, group, 'object');
+  if (levels.length > MOST_GROUP_LEVELS)
+    throw badArgument("identify's group", `at most ${MOST_GROUP_LEVELS} levels`, levels.length, 'number');
   for (const level of levels) checkName("identify's group", level, expected);
 }
 
