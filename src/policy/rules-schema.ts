@@ -63,7 +63,9 @@ export const groupLevels = list(
         : 'give an IPv4 prefix of at most 32 and an IPv6 prefix of at most 128, as in network:16/32',
     );
   }),
-).meta({ maxItems: MOST_GROUP_LEVELS });
+  0,
+  { maxItems: MOST_GROUP_LEVELS },
+);
 
 /** Text, which YAML takes for a number if it looks like one. A number that has lost digits is refused. */
 function readText(input: unknown): string | undefined {

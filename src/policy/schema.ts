@@ -33,9 +33,7 @@ export function policySchema(source: Source) {
   const trafficClass = section({
     weight: values.weight().default(1),
     weightPer: weightPer.optional(),
-    priority: values
-      .number('a whole number such as 1 or -1 (the highest goes first)', Number.isSafeInteger)
-      .default(0),
+    priority: values.priority().default(0),
     capacity: section({ ...cap, reserve: values.whole(0).optional() }).optional(),
     perClient: section(cap).optional(),
     queue: section(queue).partial().optional(),

@@ -64,9 +64,13 @@ export function section<Shape extends z.ZodRawShape>(shape: Shape): z.ZodObject<
   });
 }
 
-/** A list, where a lone item stands for a list of one. */
-export function list<In, Out>(item: Value<In, Out>, least = 0): Value<In | readonly In[], Out[]> {
-  const many = z.array(item).min(least, 'a list that is not empty');
+/** A list, where a lone item stands for a list of one. `json` adds to the list's JSON Schema. */
+export function list<In, Out>(
+  item: Value<In, Out>,
+  least = 0,
+  json: JsonSchema = {},
+): Value<In | readonly In[], Out[]> {
+  const many = z.array(item).min(least, 'a list that is not empty').meta(json);
   return z.union([item.transform((one) => [one]), many]) as Value<In | readonly In[], Out[]>;
 }
 
@@ -104,26 +108,21 @@ export class Values {
     return this.number(`a whole number ${range}`, (n) => Number.isInteger(n) && n >= least && n <= most);
   }
 
-  /** A part of a whole that is never all of it. */
-  fraction(): Value<number, number> {
-    const read = (input: unknown): number | Mistake | undefined => {
-      const percent = typeof input === 'string' ? /^(\d\d?(?:\.\d+)?) ?%$/.exec(input)?.[1] : undefined;
-      if (percent !== undefined) return new Mistake(`write ${Number(`${percent}e-2`)}`);
-      return this.readNumber(input, (n) => n >= 0 && n < 1);
-    };
-    return value('a number from 0 to under 1, such as 0.1 for a tenth', read, NUMERIC);
-  }
-
   weight(): Value<number, number> {
     return this.number('a number above 0 (from 1e-9 to 1e9)', isWeight);
   }
 
   priority(): Value<number, number> {
-    return this.number('a whole number such as 1 or -1', Number.isSafeInteger);
+    return this.number('a whole number such as 1 or -1 (the highest goes first)', Number.isSafeInteger);
   }
 
   priorityFloor(): z.ZodDefault<Value<number, number>> {
-    return this.number('a number from 0 to under 1, such as 0.1', (n) => n >= 0 && n < 1).default(0.1);
+    const read = (input: unknown): number | Mistake | undefined => {
+      const percent = typeof input === 'string' ? /^(\d\d?(?:\.\d+)?) ?%$/.exec(input)?.[1] : undefined;
+      if (percent !== undefined) return new Mistake(`write ${Number(`${percent}e-2`)}`);
+      return this.readNumber(input, (n) => n >= 0 && n < 1);
+    };
+    return value<number, number>('a number from 0 to under 1, such as 0.1', read, NUMERIC).default(0.1);
   }
 
   /** A number, or `unlimited` as Infinity. */
