@@ -47,6 +47,22 @@ describe('a WebSocket', () => {
     expect(gateway.stats()).toMatchObject({ running: 0, streams: 1 });
   });
 
+  it("is closed at both ends when it is the largest holder's newest and another client needs the room", async () => {
+    const gateway = await setUp({ client: { key: 'query:user' }, maxStreams: { total: 2 } });
+    const sockets = [];
+    for (const user of ['a', 'a', 'b']) {
+      sockets.push(dial(`${gateway.url}/?user=${user}`));
+      await once(sockets.at(-1), 'open');
+    }
+    const expected = [WebSocket.OPEN, WebSocket.CLOSED, WebSocket.OPEN];
+    await eventually(() => {
+      expect(sockets.map(({ readyState }) => readyState)).toEqual(expected);
+      expect(gateway.accepted.map(({ socket }) => socket.readyState)).toEqual(expected);
+    });
+    expect(gateway.stats().streams).toBe(2);
+    expect(gateway.logs).toContainEqual(expect.objectContaining({ level: 'warn', client: 'query:user=a' }));
+  });
+
   it('queues, is refused, and gives up its place like any request', async () => {
     const gateway = await setUp({ capacity: { concurrency: 1 }, queue: { depth: 2 } });
     const first = send(gateway.url);
