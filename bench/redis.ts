@@ -60,13 +60,14 @@ async function perRequest(
   return { work: `a request with ${work}`, redisMicros, bytes };
 }
 
-/** One real scheduler sets the pace. The others are only their reports, each as long as a report gets. */
+/** One real scheduler sets the pace. The others are only their reports, each as long as a report without groups gets. */
 async function perExchange(redis: Redis, url: string, gateways: number): Promise<Load> {
   // `connect` is internal, and so not in the declared type.
   const store = redisStore(url, OPTIONS) as unknown as StoreBackend;
   const others = Array.from({ length: gateways - 1 }, (_, place) => store.connect(`other-${place}`));
   const asks = Array.from({ length: 32 }, (_, n) => ({
     class: 'default',
+    groups: [],
     id: 4e9 + n,
     count: 1,
     rate: 12.3,

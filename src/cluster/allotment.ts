@@ -1,6 +1,7 @@
+import { duesOf } from '../policy/dues.js';
 import { type Taker, waterFill } from '../util/max-min.js';
 import { sumOf } from '../util/sum.js';
-import type { Ask } from './demand.js';
+import type { Ask } from './report.js';
 
 /** An ask is met with this much to spare, since arrivals are uneven. */
 const HEADROOM = 1.1;
@@ -11,7 +12,26 @@ export type Resource = 'rate' | 'slots';
 export interface ClassTerms {
   weight: number;
   weightPer: 'class' | 'client';
+  priority: number;
   cap: number;
+  reserve: number;
+}
+
+/** One resource: how much of it no class has reserved, and the terms on which the classes get it. */
+export interface Supply {
+  resource: Resource;
+  unreserved: number;
+  priorityFloor: number;
+  termsOf(className: string): ClassTerms;
+}
+
+/** A node of the whole fleet's tree: a class, a group, a client or, as a leaf, one gateway's ask. */
+interface Claimant {
+  want: number;
+  /** How many siblings it stands for. */
+  count: number;
+  members: Claimant[];
+  ask?: Ask;
 }
 
 function groupBy<T>(items: readonly T[], keyOf: (item: T) => unknown): T[][] {
@@ -20,47 +40,64 @@ function groupBy<T>(items: readonly T[], keyOf: (item: T) => unknown): T[][] {
   return [...groups.values()];
 }
 
+function parentOf(members: Claimant[]): Claimant {
+  return { want: sumOf(members, ({ want }) => want), count: 1, members };
+}
+
+/** The tree of asks that have their first `depth` groups in common. Asks that name no one are not matched with others. */
+function treeOf(asks: readonly Ask[], resource: Resource, depth = 0): Claimant {
+  const leafOf = (ask: Ask): Claimant => ({
+    want: HEADROOM * ask[resource],
+    count: ask.count,
+    members: [],
+    ask,
+  });
+  const inGroups = asks.filter(({ groups }) => groups.length > depth);
+  const direct = asks.filter(({ groups }) => groups.length === depth);
+  return parentOf([
+    ...groupBy(inGroups, ({ groups }) => groups[depth]).map((own) => treeOf(own, resource, depth + 1)),
+    ...groupBy(direct, (ask) => (ask.id < 0 ? ask : ask.id)).map((spread) =>
+      spread.length === 1 ? leafOf(spread[0] as Ask) : parentOf(spread.map(leafOf)),
+    ),
+  ]);
+}
+
+function takerOf({ want, count }: Claimant): Taker {
+  return (level) => Math.min(want, count * level);
+}
+
+/** Splits a node's share equally among its members, and so on down to the asks. */
+function split({ ask, members }: Claimant, share: number, allotted: Map<Ask, number>): void {
+  if (ask !== undefined) allotted.set(ask, share);
+  else {
+    const parts = members.length > 1 && share > 0 ? waterFill(share, members.map(takerOf)) : [];
+    for (const [place, member] of members.entries()) split(member, parts[place] ?? share, allotted);
+  }
+}
+
 /**
- * Shares `total` among the asks of all gateways as one scheduler would if it had them all: among classes by weight,
- * then among a class's clients equally, and only then among the gateways that a client uses. So a client gains
- * nothing by spreading its requests.
+ * Shares a resource among the asks of all gateways as one scheduler would if it had them all: among classes by reserve,
+ * priority and weight, then equally at each level of groups and among clients, and only then among the gateways that a
+ * client uses. So neither a group nor a client gains by spreading its requests.
  */
 export function allot(
   asks: readonly Ask[],
-  resource: Resource,
-  total: number,
-  termsOf: (className: string) => ClassTerms,
+  { resource, unreserved, priorityFloor, termsOf }: Supply,
 ): Map<Ask, number> {
-  const wantOf = (ask: Ask): number => HEADROOM * ask[resource];
   const classes = groupBy(asks, (ask) => ask.class).map((own) => {
-    const clients = groupBy(own, (ask) => (ask.id < 0 ? ask : ask.id));
-    const takers = clients.map((spread): Taker => {
-      const [want, { count }] = [sumOf(spread, wantOf), spread[0] as Ask];
-      return (level) => Math.min(want, count * level);
-    });
-    const { weight, weightPer, cap } = termsOf((own[0] as Ask).class);
-    const want = Math.min(cap, sumOf(own, wantOf));
-    const take: Taker = (level) =>
-      Math.min(want, weightPer === 'class' ? weight * level : sumOf(takers, (one) => one(weight * level)));
-    return { clients, takers, take };
+    const { weight, weightPer, priority, cap, reserve } = termsOf((own[0] as Ask).class);
+    const tree = treeOf(own, resource);
+    const takers = tree.members.map(takerOf);
+    const demand = Math.min(cap, tree.want);
+    const take: Taker = (level) => (weightPer === 'class' ? level : sumOf(takers, (one) => one(level)));
+    return { tree, priority, weight, demand, reserved: Math.min(demand, reserve), take };
   });
-
-  const allotted = new Map<Ask, number>();
-  const classShares = waterFill(
-    total,
-    classes.map(({ take }) => take),
+  const supply = Math.min(
+    unreserved + sumOf(classes, ({ reserved }) => reserved),
+    sumOf(classes, ({ demand }) => demand),
   );
-  for (const [index, { clients, takers }] of classes.entries()) {
-    for (const [place, share] of waterFill(classShares[index] as number, takers).entries()) {
-      const spread = clients[place] as Ask[];
-      const takes = spread.map(
-        (ask): Taker =>
-          (level) =>
-            Math.min(wantOf(ask), level),
-      );
-      const parts = spread.length === 1 ? [share] : waterFill(share, takes);
-      for (const [gateway, ask] of spread.entries()) allotted.set(ask, parts[gateway] as number);
-    }
-  }
+  const dues = duesOf(classes, supply, priorityFloor);
+  const allotted = new Map<Ask, number>();
+  for (const [index, { tree }] of classes.entries()) split(tree, supply * (dues[index] as number), allotted);
   return allotted;
 }

@@ -1,7 +1,10 @@
 import type { Capacity } from '../core/capacity/capacity.js';
-import type { Queue, Ticket, TrafficClass } from '../core/capacity/state.js';
+import { Queue, type Ticket, TrafficClass } from '../core/capacity/state.js';
+import type { Branch, Group, Node } from '../core/tree/node.js';
 import { SECOND } from '../policy/units.js';
 import { fractionOf } from '../util/hash.js';
+import { sumOf } from '../util/sum.js';
+import type { Ask } from './report.js';
 
 /** Rates are averages in which the past fades by a factor of e in this time. */
 const MEMORY_MS = SECOND / 2;
@@ -9,39 +12,54 @@ const MEMORY_MS = SECOND / 2;
 const DRAIN_MS = SECOND / 4;
 /** A client is forgotten when it sends less than this many requests a second. */
 const FAINT = 0.02;
-const REPORTED = 32;
+/** How many groups and clients a report names at each depth of the tree, and how many are remembered there. */
+const NAMED = 32;
 const REMEMBERED = 256;
 
-/** What one client asks of one gateway or, with an `id` of -1, what `count` lighter ones do together. */
-export interface Ask {
-  class: string;
-  /** A hash of the client's key. */
-  id: number;
-  count: number;
-  /** Cost a second. */
-  rate: number;
-  slots: number;
-}
-
 /** Requests and their cost, each a second. */
-interface Flow {
+interface Arrivals {
   requests: number;
   cost: number;
 }
 
-const idOf = ({ client }: Queue): number => Math.floor(fractionOf(client.key) * 2 ** 32);
+/** Where a node stands in the tree, in terms that all gateways share. A class or a group has an `id` of -1. */
+export type Place = Pick<Ask, 'class' | 'groups' | 'id'>;
 
-function flowOf<Key>(flows: Map<Key, Flow>, key: Key): Flow {
-  return flows.get(key) ?? (flows.set(key, { requests: 0, cost: 0 }).get(key) as Flow);
+/** A node, and all that is asked in it or below it. */
+interface Measured {
+  node: Node;
+  members: Measured[];
+  rate: number;
+  slots: number;
+  /** The part of that which comes from members that are not remembered. */
+  forgotten: Pick<Ask, 'count' | 'rate' | 'slots'>;
+}
+
+const NOTHING = { count: 0, rate: 0, slots: 0 };
+
+const idOf = (key: string): number => Math.floor(fractionOf(key) * 2 ** 32);
+
+function placeOf(node: Node): Place {
+  if (node instanceof TrafficClass) return { class: node.name, groups: [], id: -1 };
+  const above = placeOf(node.parent as Branch);
+  if (node instanceof Queue) return { ...above, id: idOf(node.client.key) };
+  return { ...above, groups: [...above.groups, idOf((node as Group).key)] };
+}
+
+/** The heaviest of each list, then the second heaviest of each, and so on. So a large group does not crowd out a small one's members. */
+function ranked(lists: readonly Measured[][]): Measured[] {
+  return lists
+    .flatMap((list) => list.toSorted((a, b) => b.slots - a.slots).map((one, rank) => ({ one, rank })))
+    .sort((a, b) => a.rank - b.rank || b.one.slots - a.one.slots)
+    .map(({ one }) => one);
 }
 
 /** Measures what clients would use of this gateway if nobody else held them back. */
 export class Demand {
-  /** The queues that the last report named, by their place in it. */
-  reported = new Map<Ask, Queue>();
-  private flows = new Map<Queue, Flow>();
-  /** Of the clients that were too light to be remembered. */
-  private readonly rest = new Map<TrafficClass, Flow>();
+  /** The groups and queues that the last report named. */
+  named = new Map<Node, Place>();
+  /** A queue's own arrivals. For a class or a group, those of its members that were too light to be remembered. */
+  private readonly arrivals = new Map<Node, Arrivals>();
 
   constructor(
     private readonly capacity: Capacity,
@@ -49,85 +67,120 @@ export class Demand {
   ) {}
 
   add({ queue, cost }: Ticket): void {
-    const flow = flowOf(this.flows, queue);
-    flow.requests += SECOND / MEMORY_MS;
-    flow.cost += (cost * SECOND) / MEMORY_MS;
+    this.count(queue, SECOND / MEMORY_MS, (cost * SECOND) / MEMORY_MS);
   }
 
+  /**
+   * An ask for each named client, and one for the unnamed members of each class and named group. Those stay within their
+   * group and an unnamed group counts as one, so a group gains nothing by having more members than a report can name.
+   */
   report(classes: Iterable<TrafficClass>, now: number): Ask[] {
     this.fade(now);
-    const ranked = [...this.flows]
-      .map(([queue, flow]) => ({ queue, flow, ask: this.askOf(queue, flow) }))
-      .sort((a, b) => b.ask.slots - a.ask.slots);
-    this.reported = new Map(ranked.slice(0, REPORTED).map(({ ask, queue }) => [ask, queue]));
-    const asks = [...this.reported.keys()];
-    for (const cls of classes) {
-      const lighter = ranked.slice(REPORTED).filter(({ queue }) => queue.cls === cls);
-      const others = this.restOf(cls, lighter);
-      if (others.slots > 0) asks.push(others);
-    }
-    for (const { queue, flow } of ranked.slice(REMEMBERED)) {
-      const rest = flowOf(this.rest, queue.cls);
-      rest.requests += flow.requests;
-      rest.cost += flow.cost;
-      this.flows.delete(queue);
-    }
+    const roots = this.measureAll(classes);
+    const named = this.choose(roots, NAMED);
+    this.named = new Map([...named].map(({ node }) => [node, placeOf(node)]));
+    const asks = [...named, ...roots].flatMap(({ node, members, rate, slots, forgotten }): Ask[] => {
+      if (node instanceof Queue) return [{ ...placeOf(node), count: 1, rate, slots }];
+      const unnamed = members.filter((member) => !named.has(member));
+      const rest = {
+        ...placeOf(node),
+        count: Math.max(1, forgotten.count + unnamed.length),
+        rate: forgotten.rate + sumOf(unnamed, (member) => member.rate),
+        slots: forgotten.slots + sumOf(unnamed, (member) => member.slots),
+      };
+      return rest.slots > 0 ? [rest] : [];
+    });
+    const kept = this.choose(roots, REMEMBERED);
+    for (const { node, members } of [...roots, ...kept])
+      for (const member of members) if (!kept.has(member)) this.forget(member, node);
     return asks;
+  }
+
+  /** Up to `most` nodes at each depth below the classes, each of them a member of one that was chosen. */
+  private choose(roots: readonly Measured[], most: number): Set<Measured> {
+    const chosen = new Set<Measured>();
+    for (let lists = [roots.flatMap(({ members }) => members)]; lists.length > 0; ) {
+      const level = ranked(lists).slice(0, most);
+      for (const one of level) chosen.add(one);
+      lists = level.map(({ members }) => members);
+    }
+    return chosen;
+  }
+
+  private count(node: Node, requests: number, cost: number): void {
+    const known = this.arrivals.get(node);
+    if (known === undefined) this.arrivals.set(node, { requests, cost });
+    else {
+      known.requests += requests;
+      known.cost += cost;
+    }
+  }
+
+  /** Counts the arrivals in and below a node as those of `heir`. */
+  private forget({ node, members }: Measured, heir: Node): void {
+    const own = this.arrivals.get(node);
+    if (own !== undefined) this.count(heir, own.requests, own.cost);
+    this.arrivals.delete(node);
+    for (const member of members) this.forget(member, heir);
   }
 
   private fade(now: number): void {
     const kept = Math.exp((this.measuredAt - now) / MEMORY_MS);
     this.measuredAt = now;
-    for (const flow of [...this.flows.values(), ...this.rest.values()]) {
-      flow.requests *= kept;
-      flow.cost *= kept;
+    for (const [node, own] of this.arrivals) {
+      own.requests *= kept;
+      own.cost *= kept;
+      const open = node.waiting + (node instanceof Queue ? node.running : 0);
+      if (own.requests < FAINT && open === 0) this.arrivals.delete(node);
     }
-    for (const [cls, { requests }] of this.rest) if (requests < FAINT) this.rest.delete(cls);
-    for (const [queue, { requests }] of this.flows)
-      if (requests < FAINT && queue.waiting + queue.running === 0) this.flows.delete(queue);
   }
 
-  private slotsFor({ requests }: Flow, serviceMs = this.capacity.serviceMs ?? SECOND / 10): number {
+  /** The tree of all that is remembered, from its classes down. */
+  private measureAll(classes: Iterable<TrafficClass>): Measured[] {
+    const members = new Map<Node, Node[]>();
+    const enter = (node: Node): Node[] => {
+      if (!members.has(node)) {
+        members.set(node, []);
+        if (!(node instanceof TrafficClass)) enter(node.parent as Branch).push(node);
+      }
+      return members.get(node) as Node[];
+    };
+    for (const node of [...this.arrivals.keys(), ...classes]) enter(node);
+
+    const measure = (node: Node, cls: TrafficClass): Measured => {
+      if (node instanceof Queue) return { node, members: [], forgotten: NOTHING, ...this.askOf(node) };
+      const below = enter(node).map((member) => measure(member, cls));
+      const forgotten = this.forgottenIn(node as Branch, enter(node), cls);
+      const rate = forgotten.rate + sumOf(below, (member) => member.rate);
+      const slots = forgotten.slots + sumOf(below, (member) => member.slots);
+      return { node, members: below, forgotten, rate, slots };
+    };
+    return [...members.keys()].filter((node) => node instanceof TrafficClass).map((cls) => measure(cls, cls));
+  }
+
+  private slotsFor(requests: number, serviceMs = this.capacity.serviceMs ?? SECOND / 10): number {
     return (requests * Math.max(0.1, serviceMs)) / SECOND;
   }
 
   /** A client asks for no more than its own caps would let it have. */
-  private askOf(queue: Queue, flow: Flow): Ask {
+  private askOf(queue: Queue): Pick<Ask, 'rate' | 'slots'> {
+    const { requests, cost } = this.arrivals.get(queue) as Arrivals;
     const { pace, clientConcurrency } = queue.cls.settings;
-    const slots = Math.max(queue.running, this.slotsFor(flow, queue.client.serviceMs)) + queue.waiting;
-    const rate = flow.cost + (queue.cost * SECOND) / DRAIN_MS;
+    const slots = Math.max(queue.running, this.slotsFor(requests, queue.client.serviceMs)) + queue.waiting;
+    const rate = cost + (queue.cost * SECOND) / DRAIN_MS;
     return {
-      class: queue.cls.name,
-      id: idOf(queue),
-      count: 1,
       rate: Math.min(rate, pace ? (pace.amount * SECOND) / pace.windowMs : Infinity),
       slots: Math.min(slots, clientConcurrency),
     };
   }
 
-  /** The class's clients that the report does not name: the `lighter` ones, and those that are not remembered. */
-  private restOf(cls: TrafficClass, lighter: { queue: Queue; ask: Ask }[]): Ask {
-    const flow = this.rest.get(cls) ?? { requests: 0, cost: 0 };
-    const rest = {
-      class: cls.name,
-      id: -1,
-      count: lighter.length,
-      rate: flow.cost,
-      slots: this.slotsFor(flow),
+  private forgottenIn(branch: Branch, remembered: readonly Node[], cls: TrafficClass): Measured['forgotten'] {
+    const { requests = 0, cost = 0 } = this.arrivals.get(branch) ?? {};
+    const waiting = branch.waiting - sumOf(remembered, (member) => member.waiting);
+    return {
+      count: branch.waitingMembers - remembered.filter((member) => member.waiting > 0).length,
+      rate: cost + (waiting * (cls.arrivals.first?.cost ?? 1) * SECOND) / DRAIN_MS,
+      slots: this.slotsFor(requests) + waiting,
     };
-    for (const { ask } of lighter) {
-      rest.rate += ask.rate;
-      rest.slots += ask.slots;
-    }
-    let [waiting, clients] = [cls.waiting, cls.waitingQueues];
-    for (const queue of this.flows.keys()) {
-      if (queue.cls !== cls || queue.waiting === 0) continue;
-      waiting -= queue.waiting;
-      clients--;
-    }
-    rest.count = Math.max(1, rest.count + clients);
-    rest.rate += (waiting * (cls.arrivals.first?.cost ?? 1) * SECOND) / DRAIN_MS;
-    rest.slots += waiting;
-    return rest;
   }
 }

@@ -48,3 +48,19 @@ export function divideSlots(total: number, uses: readonly number[], time: number
     return Math.floor(reached) - before;
   });
 }
+
+/**
+ * Divides a class's reserve among gateways at which the class asks for `asked` slots. If there are enough, every gateway
+ * keeps one for the next request. If not, they go first to those where a request waits or runs, which ask for at least 1.
+ */
+export function divideReserve(total: number, asked: readonly number[], time: number): number[] {
+  if (total >= asked.length)
+    return divideSlots(
+      total,
+      asked.map((slots) => Math.max(STANDBY, (total * slots) / Math.max(total, sum(asked)))),
+      time,
+    );
+  const isBusy = asked.some((slots) => slots >= 1);
+  const uses = asked.map((slots) => (isBusy && slots < 1 ? 0 : Math.min(1, slots)));
+  return divideSlots(total, uses, time);
+}

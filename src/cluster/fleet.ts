@@ -1,11 +1,12 @@
 import type { Engine } from '../core/engine/engine.js';
 import { SECOND } from '../policy/units.js';
-import { type Ask, Demand } from './demand.js';
+import { Demand } from './demand.js';
 import { Leases } from './leases.js';
-import type { Line } from './line.js';
 import { LiveWeights } from './live-weights.js';
-import { readReport, writeReport } from './report.js';
+import { LocalWeights } from './local-weights.js';
+import { type Ask, readReport, writeReport } from './report.js';
 import type { Bid } from './store.js';
+import type { StoreLink } from './store-link.js';
 
 /** The pause between exchanges grows with the fleet, since each reads every gateway's report. */
 const SHORTEST_PAUSE_MS = 100;
@@ -24,6 +25,7 @@ export class Fleet {
   readonly demand: Demand;
   readonly weights = new LiveWeights();
   readonly leases: Leases;
+  private readonly localWeights: LocalWeights;
   /** The other gateways, as last heard of. */
   private others = new Map<string, Ask[]>();
   /** How far the store's clock is ahead of ours. */
@@ -35,25 +37,38 @@ export class Fleet {
   constructor(
     private readonly id: string,
     private readonly engine: Engine,
-    private readonly line: Line,
+    private readonly link: StoreLink,
   ) {
     this.demand = new Demand(engine.capacity, engine.clock.now());
     this.leases = new Leases(engine);
+    this.localWeights = new LocalWeights(engine);
   }
 
   get size(): number {
     return this.others.size + 1;
   }
 
+  /** Follows a new policy. */
+  configure(): void {
+    this.leases.configure();
+    if (this.leases.size === 0) this.localWeights.reset();
+  }
+
+  /** Without the store: an even share of every cap, and every client counts in full. */
+  shareEvenly(): void {
+    this.leases.shareEvenly(this.size);
+    this.localWeights.reset();
+  }
+
   /** Exchanges now, and from then on until `stop`. It does not reject. */
   async beat(): Promise<void> {
-    const { line, leases } = this;
+    const { link, leases } = this;
     let hurry = false;
     try {
-      if (!line.up) await line.connection.check();
+      if (!link.up) await link.connection.check();
       if (!this.stopped) hurry = await this.exchange();
     } catch (error) {
-      line.fail(error as Error);
+      link.fail(error as Error);
     }
     if (this.stopped) return;
     const pause = leases.size > 0 ? Math.max(SHORTEST_PAUSE_MS, PAUSE_PER_GATEWAY_MS * this.size) : Infinity;
@@ -68,25 +83,26 @@ export class Fleet {
 
   /** Says whether the leases have yet to settle. */
   private async exchange(): Promise<boolean> {
-    const { engine, line, leases, demand } = this;
+    const { engine, link, leases, demand } = this;
     const { clock } = engine;
-    const wasUp = line.up;
+    const wasUp = link.up;
     const asks = demand.report(engine.classes.current.values(), clock.now());
-    const { bids } = this.plan(asks);
+    const bids = leases.size > 0 ? this.plan(asks).bids : [];
     if (wasUp) leases.release(bids);
     const report = writeReport({ asks, weights: this.weights.all });
-    const { at, granted, reports } = await line.connection.exchange(report, bids);
+    const { at, granted, reports } = await link.connection.exchange(report, bids);
     // A failure since then stands until the whole store has been checked.
-    if (this.stopped || (wasUp && !line.up)) return false;
+    if (this.stopped || (wasUp && !link.up)) return false;
 
     this.skew = at - clock.now();
     if (!wasUp) this.regroupedAt = clock.now() + REGROUP_MS;
     this.hear(reports);
-    line.restore();
+    link.restore();
+    if (leases.size === 0) return false;
     leases.take(bids, granted);
     // Looking ahead, both ends of a hand-over are hurrying when it comes, whenever their exchanges happen to fall.
     const next = this.plan(asks, SHORTEST_PAUSE_MS);
-    leases.weigh(demand.reported, asks, next.allotted);
+    this.localWeights.apply(demand.named, asks, next.allotted);
     engine.reconsider();
     return leases.differFrom(next.bids);
   }

@@ -1,22 +1,27 @@
-import { classSettingsOf, refillOf } from '../core/capacity/settings.js';
-import type { Queue, TrafficClass } from '../core/capacity/state.js';
+import { refillOf } from '../core/capacity/settings.js';
+import type { TrafficClass } from '../core/capacity/state.js';
 import type { Engine } from '../core/engine/engine.js';
 import type { Refill } from '../limits/limit.js';
 import { SECOND } from '../policy/units.js';
 import { sum, sumOf } from '../util/sum.js';
 import { allot, type ClassTerms, type Resource } from './allotment.js';
-import type { Ask } from './demand.js';
-import { divideRate, divideSlots } from './division.js';
+import { divideRate, divideReserve, divideSlots } from './division.js';
+import type { Ask } from './report.js';
 import type { Bid } from './store.js';
 
-/** A bucket has to fill, however slowly, and a client has to count for something. */
+/** A bucket has to fill, however slowly. */
 const LEAST_RATE = 1e-4;
-const LEAST_PART = 0.01;
+
+/**
+ * Where classes reserve slots, the top-level cap is leased in parts as well: each class's `reserve`, and the `unreserved`
+ * rest. So the other classes never hold more than the rest, at all gateways together, however long their requests run.
+ */
+type Kind = Resource | 'reserve' | 'unreserved';
 
 /** One cap of the policy, and the part of it that this gateway may use. */
 interface Lease {
   name: string;
-  resource: Resource;
+  kind: Kind;
   /** Undefined for the top-level capacity. */
   cls: TrafficClass | undefined;
   total: number;
@@ -24,21 +29,34 @@ interface Lease {
   held: number;
 }
 
-function leasesOf(cls: TrafficClass | undefined, slots: unknown, refill: Refill | undefined): Lease[] {
-  const lease = (resource: Resource, total: number): Lease[] => {
-    const name = cls === undefined ? resource : `${resource}:${cls.name}`;
-    return total < Infinity ? [{ name, resource, cls, total, refill, held: 0 }] : [];
-  };
+const isPart = ({ kind }: Lease): boolean => kind === 'reserve' || kind === 'unreserved';
+
+function leaseOf(kind: Kind, cls: TrafficClass | undefined, total: number, refill?: Refill): Lease[] {
+  const name = cls === undefined ? kind : `${kind}:${cls.name}`;
+  return total < Infinity ? [{ name, kind, cls, total, refill, held: 0 }] : [];
+}
+
+function leasesOf({ policy, classes }: Engine): Lease[] {
+  const capsOf = (cls: TrafficClass | undefined, slots: number, refill: Refill | undefined): Lease[] => [
+    ...leaseOf('slots', cls, slots),
+    ...leaseOf('rate', cls, refill ? (refill.amount * SECOND) / refill.windowMs : Infinity, refill),
+  ];
+  const all = [...classes.current.values()];
+  const slots = typeof policy.capacity.concurrency === 'number' ? policy.capacity.concurrency : Infinity;
+  const reserves = all
+    .filter(({ settings }) => settings.reserve > 0 && slots < Infinity)
+    .flatMap((cls) => leaseOf('reserve', cls, cls.settings.reserve));
+  const unreserved = Math.max(1, slots - sumOf(reserves, ({ total }) => total));
   return [
-    ...lease('slots', typeof slots === 'number' ? slots : Infinity),
-    ...lease('rate', refill ? (refill.amount * SECOND) / refill.windowMs : Infinity),
+    ...capsOf(undefined, slots, refillOf(policy.capacity)),
+    ...all.flatMap((cls) => capsOf(cls, cls.settings.concurrency, cls.settings.refill)),
+    ...(reserves.length > 0 ? [...reserves, ...leaseOf('unreserved', undefined, unreserved)] : []),
   ];
 }
 
 /** Keeps the scheduler within this gateway's part of each cap, and works out what that part should be. */
 export class Leases {
   private leases: Lease[] = [];
-  private weighed: Queue[] = [];
 
   constructor(private readonly engine: Engine) {}
 
@@ -48,106 +66,144 @@ export class Leases {
 
   /** Takes the caps of the policy in force. A cap that was there before keeps its lease, and a new one has none yet. */
   configure(): void {
-    const { policy, classes, capacity } = this.engine;
-    for (const owner of [capacity, ...classes.current.values()]) owner.lease = Infinity;
+    const { engine } = this;
+    for (const cls of engine.classes.current.values()) cls.lease = cls.reserveLease = Infinity;
     const old = new Map(this.leases.map(({ name, held }) => [name, held]));
-    const own = [...classSettingsOf(policy)].flatMap(([name, { concurrency, refill }]) =>
-      leasesOf(classes.current.get(name), concurrency, refill),
-    );
-    const all = [...leasesOf(undefined, policy.capacity.concurrency, refillOf(policy.capacity)), ...own];
-    this.leases = policy.dryRun ? [] : all;
-    for (const lease of this.leases) this.hold(lease, Math.min(lease.total, old.get(lease.name) ?? 0));
+    this.leases = engine.policy.dryRun ? [] : leasesOf(engine);
+    this.hold(({ name }) => old.get(name) ?? 0);
   }
 
   /** What the gateway at `place` should have of each cap, given every gateway's asks. */
   plan(fleet: readonly Ask[][], time: number, place: number): { bids: Bid[]; allotted: Map<Ask, number> } {
-    const { engine, leases } = this;
     const asks = fleet.flat();
-    const capOf = (resource: Resource, className?: string): number =>
-      leases.find((lease) => lease.resource === resource && lease.cls?.name === className)?.total ?? Infinity;
-    const allotmentOf = (resource: Resource): Map<Ask, number> => {
-      if (!leases.some((lease) => lease.resource === resource)) return new Map();
-      const termsOf = (name: string): ClassTerms => {
-        const { weight, weightPer } = (engine.classes.current.get(name) ?? engine.classes.default).settings;
-        return { weight, weightPer, cap: capOf(resource, name) };
-      };
-      return allot(asks, resource, capOf(resource), termsOf);
-    };
-    const allotments = { rate: allotmentOf('rate'), slots: allotmentOf('slots') };
-
-    const bids = leases.map(({ name, resource, cls, total }) => {
-      const useOf = (ask: Ask): number =>
-        cls === undefined || ask.class === cls.name ? (allotments[resource].get(ask) ?? 0) : 0;
-      const uses = fleet.map((own) => sumOf(own, useOf));
-      const shares = resource === 'rate' ? divideRate(total, uses) : divideSlots(total, uses, time);
-      const inUse = resource === 'rate' ? 0 : (cls ?? engine.capacity).running;
-      return { name, total, wanted: shares[place] as number, inUse };
-    });
+    const allotments = { rate: this.allot(asks, 'rate'), slots: this.allot(asks, 'slots') };
+    const wanted = new Map(
+      this.leases.map((lease) => [lease, this.divide(lease, fleet, allotments, time)[place] as number]),
+    );
+    // A cap that is leased in parts follows what they have been granted, so it never takes the room of another gateway's part.
+    const parts = [...wanted].filter(([lease]) => isPart(lease));
+    if (parts.length > 0)
+      wanted.set(
+        this.find('slots') as Lease,
+        sumOf(parts, ([lease, amount]) => Math.max(this.inUseOf(lease), Math.min(lease.held, amount))),
+      );
+    const bids = [...wanted].map(([lease, amount]) => ({
+      name: lease.name,
+      total: lease.total,
+      wanted: amount,
+      inUse: this.inUseOf(lease),
+    }));
     // Turns are weighed by whichever resource is the scarcer. Asks for slots count all that waits, and so err high.
-    const metOf = (resource: Resource): number =>
-      sum(allotments[resource].values()) / sumOf(asks, (ask) => ask[resource]);
-    const byRate = allotments.slots.size === 0 || (allotments.rate.size > 0 && metOf('rate') < 1);
+    const isRateShort = sum(allotments.rate.values()) < sumOf(asks, ({ rate }) => rate);
+    const byRate = allotments.slots.size === 0 || (allotments.rate.size > 0 && isRateShort);
     return { bids, allotted: allotments[byRate ? 'rate' : 'slots'] };
   }
 
   /** Gives up what the bids no longer want. That comes before the store hears of them, so no slot is ever held twice. */
   release(bids: readonly Bid[]): void {
-    this.each(bids, (lease, index) => Math.min(lease.held, (bids[index] as Bid).wanted));
+    this.hold(({ name, held }) => Math.min(held, bids.find((bid) => bid.name === name)?.wanted ?? held));
   }
 
+  /** The policy may have changed since the bids were made. */
   take(bids: readonly Bid[], granted: readonly number[]): void {
-    this.each(bids, (_, index) => granted[index] as number);
+    this.hold(({ name, held }) => granted[bids.findIndex((bid) => bid.name === name)] ?? held);
   }
 
   /** Whether the bids differ from what is held by enough to be worth an early exchange. */
   differFrom(bids: readonly Bid[]): boolean {
-    return this.leases.some(({ held, total, resource }, index) => {
+    const hasParts = this.leases.some(isPart);
+    return this.leases.some(({ name, held, total, kind }, index) => {
       const gap = Math.abs(held - (bids[index] as Bid).wanted);
-      return gap > (resource === 'rate' ? total / 20 : Math.max(0.5, total / 20));
+      // A reserved slot is of use only once the whole cap's lease has followed it, so there a single slot matters.
+      const slack = hasParts && name === 'slots' ? 0 : total / 20;
+      return gap > (kind === 'rate' ? slack : Math.max(0.5, slack));
     });
   }
 
-  /** Without the store: an even share of every cap, and every client counts in full. */
+  /** Without the store: an even share of every cap. */
   shareEvenly(gateways: number): void {
-    for (const lease of this.leases) {
-      const share = lease.total / gateways;
-      this.hold(lease, lease.resource === 'rate' ? share : Math.max(1, Math.floor(share)));
-    }
-    this.weigh(new Map(), [], new Map());
+    this.hold(({ kind, total }) =>
+      kind === 'rate' ? total / gateways : Math.max(1, Math.floor(total / gateways)),
+    );
   }
 
-  /** A client, or a class with one weight, counts here for the part of its service that it is to get here. */
-  weigh(reported: Map<Ask, Queue>, own: readonly Ask[], allotted: Map<Ask, number>): void {
-    const partOf = (isOf: (ask: Ask) => boolean): number => {
-      const here = sumOf(own.filter(isOf), (ask) => allotted.get(ask) ?? 0);
-      const everywhere = sumOf(allotted, ([ask, amount]) => (isOf(ask) ? amount : 0));
-      return here > 0 ? Math.max(LEAST_PART, here / everywhere) : 1;
+  private find(kind: Kind, className?: string): Lease | undefined {
+    return this.leases.find((lease) => lease.kind === kind && lease.cls?.name === className);
+  }
+
+  private allot(asks: readonly Ask[], resource: Resource): Map<Ask, number> {
+    if (!this.leases.some(({ kind }) => kind === resource)) return new Map();
+    const { classes, policy } = this.engine;
+    const isSlots = resource === 'slots';
+    const termsOf = (name: string): ClassTerms => {
+      const { weight, weightPer, priority } = (classes.current.get(name) ?? classes.default).settings;
+      const reserve = isSlots ? (this.find('reserve', name)?.total ?? 0) : 0;
+      return { weight, weightPer, priority, reserve, cap: this.find(resource, name)?.total ?? Infinity };
     };
-    for (const queue of this.weighed) queue.weight = 1;
-    for (const [{ class: name, id }, queue] of reported)
-      queue.weight = partOf((ask) => ask.id === id && ask.class === name);
-    this.weighed = [...reported.values()];
-    for (const cls of this.engine.classes.all)
-      cls.setPart(cls.settings.weightPer === 'class' ? partOf((ask) => ask.class === cls.name) : 1);
+    const unreserved = ((isSlots && this.find('unreserved')) || this.find(resource))?.total ?? Infinity;
+    return allot(asks, { resource, unreserved, priorityFloor: policy.priorityFloor, termsOf });
   }
 
-  /** The policy may have changed since the bids were made. */
-  private each(bids: readonly Bid[], amountOf: (lease: Lease, index: number) => number): void {
+  /** Each gateway's part of one cap. */
+  private divide(
+    { kind, cls, total }: Lease,
+    fleet: readonly Ask[][],
+    allotments: Record<Resource, Map<Ask, number>>,
+    time: number,
+  ): number[] {
+    const usesOf = (owner: TrafficClass | undefined, useOf: (ask: Ask) => number | undefined): number[] =>
+      fleet.map((own) => sumOf(own, (ask) => (owner && ask.class !== owner.name ? 0 : (useOf(ask) ?? 0))));
+    if (kind === 'rate')
+      return divideRate(
+        total,
+        usesOf(cls, (ask) => allotments.rate.get(ask)),
+      );
+    if (kind === 'reserve')
+      return divideReserve(
+        total,
+        usesOf(cls, ({ slots }) => slots),
+        time,
+      );
+    const slotsOf = (ask: Ask): number => allotments.slots.get(ask) ?? 0;
+    if (kind === 'slots') return divideSlots(total, usesOf(cls, slotsOf), time);
+
+    // A class needs unreserved slots only for the part of its allotment that its reserve does not cover.
+    const uncovered = new Map<string | undefined, number>();
+    for (const lease of this.leases.filter((one) => one.kind === 'reserve'))
+      uncovered.set(lease.cls?.name, Math.max(0, 1 - lease.total / sum(usesOf(lease.cls, slotsOf))));
+    return divideSlots(
+      total,
+      usesOf(undefined, (ask) => slotsOf(ask) * (uncovered.get(ask.class) ?? 1)),
+      time,
+    );
+  }
+
+  private inUseOf({ kind, cls }: Lease): number {
+    const { capacity, classes } = this.engine;
+    if (kind === 'rate') return 0;
+    if (kind === 'slots') return (cls ?? capacity).running;
+    return cls?.runningInReserve ?? capacity.running - sumOf(classes.all, (one) => one.runningInReserve);
+  }
+
+  /** Puts a new amount of every lease in force. */
+  private hold(amountOf: (lease: Lease) => number): void {
+    const { capacity, classes, clock } = this.engine;
     for (const lease of this.leases) {
-      const index = bids.findIndex(({ name }) => name === lease.name);
-      if (index >= 0) this.hold(lease, Math.min(lease.total, amountOf(lease, index)));
+      lease.held = Math.min(lease.total, amountOf(lease));
+      const { kind, cls, total, refill, held } = lease;
+      if (refill !== undefined) {
+        const part = Math.max(LEAST_RATE, held / total);
+        const burst = Math.max(Math.min(1, refill.burst), refill.burst * part);
+        (cls ?? capacity).bucket?.retune({ ...refill, amount: refill.amount * part, burst }, clock.now());
+      } else if (cls !== undefined) cls[kind === 'reserve' ? 'reserveLease' : 'lease'] = held;
     }
-  }
-
-  private hold(lease: Lease, amount: number): void {
-    const { capacity, clock } = this.engine;
-    const { resource, cls, total, refill } = lease;
-    lease.held = amount;
-    if (resource === 'slots') (cls ?? capacity).lease = amount;
-    else if (refill !== undefined) {
-      const part = Math.max(LEAST_RATE, amount / total);
-      const burst = Math.max(Math.min(1, refill.burst), refill.burst * part);
-      (cls ?? capacity).bucket?.retune({ ...refill, amount: refill.amount * part, burst }, clock.now());
-    }
+    const { reserves } = capacity;
+    reserves.configure(reserves.spare, [...classes.current.values()]);
+    reserves.unreservedLease = this.find('unreserved')?.held ?? Infinity;
+    // Requests that still run beyond a part that has shrunk must not fill the room of a reserved slot.
+    const inParts = this.leases.some(({ kind, held }) => kind === 'reserve' && held > 0)
+      ? sumOf(this.leases.filter(isPart), (part) => Math.max(part.held, this.inUseOf(part)))
+      : reserves.unreservedLease;
+    capacity.lease = Math.min(this.find('slots')?.held ?? Infinity, inParts);
   }
 }

@@ -1,54 +1,59 @@
-import { chargeOf, neededFor } from '../core/admission/ledger.js';
-import type { Client, Ticket } from '../core/capacity/state.js';
+import { chargeOf, neededFor, payerOf } from '../core/admission/ledger.js';
+import type { Account } from '../core/capacity/account.js';
+import { Client, type Ticket } from '../core/capacity/state.js';
+import type { Limit } from '../limits/limit.js';
 import type { Clock } from '../util/clock.js';
-import type { Line } from './line.js';
-import { Receipt } from './receipt.js';
-import type { Charge, Correction } from './store.js';
+import { blocks, type JudgedCharge, StoreReceipt, spentOf } from './receipt.js';
+import { RecentRefusals } from './recent-refusals.js';
+import type { Charge, Correction, Payer, Standing } from './store.js';
+import type { StoreLink } from './store-link.js';
 
-/** How many of a client's refusals are remembered: one for each set of limits and cost that it keeps trying. */
-const REMEMBERED = 8;
+const ENFORCED = { dryRun: false };
 
 function chargesOf({ limits, cost }: Ticket): Charge[] {
   return limits.map((limit) => ({ limit, needed: neededFor(limit, cost), amount: chargeOf(limit, cost) }));
 }
 
+/** The items that one of a request's accounts pays for. */
+function paidBy<T extends { limit: Limit }>(account: Account, ticket: Ticket, items: readonly T[]): T[] {
+  return items.filter(({ limit }) => payerOf(ticket, limit) === account);
+}
+
+const nameOf = (account: Account): Payer => ({ key: account.key, isGroup: !(account instanceof Client) });
+const checkOnly = (charge: Charge): Charge => ({ ...charge, isCheckOnly: true });
+
 /** Has the store judge requests, but for those that it has just refused the like of. */
 export class SharedLimits {
-  private readonly refusals = new WeakMap<Client, Receipt[]>();
-  /** Calls to the store are numbered. A refusal from before its client's last correction may no longer hold. */
-  private calls = 0;
-  private readonly lastCorrection = new WeakMap<Client, number>();
+  private readonly refusals = new RecentRefusals();
   private readonly unanswered = new Set<Promise<void>>();
 
   constructor(
-    private readonly line: Line,
+    private readonly link: StoreLink,
     private readonly clock: Clock,
   ) {}
 
   /** An earlier refusal that holds for this request too. */
-  recall(ticket: Ticket, now: number): Receipt | undefined {
-    const known = this.refusals.get(ticket.queue.client);
-    if (known === undefined) return undefined;
-    const charges = chargesOf(ticket);
-    return known.find((receipt) => receipt.covers(charges) && receipt.refusal(false, now) !== undefined);
+  recall(ticket: Ticket, now: number): StoreReceipt | undefined {
+    return this.refusals.find(ticket, chargesOf, now);
   }
 
   /** Calls back with the store's verdict and the time of it, or with no verdict if the store has failed. */
-  ask(ticket: Ticket, done: (receipt: Receipt | undefined, now: number) => void): void {
-    const { line, clock } = this;
-    const { client } = ticket.queue;
-    const charges = chargesOf(ticket);
-    const call = ++this.calls;
-    const answered = line.connection.charge(client.key, charges).then(
-      (judgement) => {
+  ask(ticket: Ticket, done: (receipt: StoreReceipt | undefined, now: number) => void): void {
+    const { link, clock, refusals } = this;
+    const { queue, groupAccount } = ticket;
+    const call = refusals.nextCall();
+    const judging = groupAccount
+      ? this.chargeBoth(ticket, groupAccount, call)
+      : this.charge(queue.client, chargesOf(ticket));
+    const answered = judging.then(
+      (judged) => {
         const now = clock.now();
-        const receipt = new Receipt(charges, judgement, now, (all) => this.correct(client, all));
-        if (receipt.refusal(false, now) !== undefined && call > (this.lastCorrection.get(client) ?? 0))
-          this.remember(client, receipt, now);
+        const receipt = new StoreReceipt(judged, now, (all) => this.correctBoth(ticket, all));
+        if (blocks(judged, ENFORCED)) refusals.add(ticket, receipt, judged, call, now);
         done(receipt, now);
       },
       (error) => {
-        line.fail(error);
+        link.fail(error);
         done(undefined, clock.now());
       },
     );
@@ -60,22 +65,70 @@ export class SharedLimits {
     while (this.unanswered.size > 0) await Promise.allSettled(this.unanswered);
   }
 
-  private track(call: Promise<void>): void {
-    this.unanswered.add(call);
-    call.finally(() => this.unanswered.delete(call));
+  private async charge(account: Account, charges: readonly Charge[]): Promise<JudgedCharge[]> {
+    if (charges.length === 0) return [];
+    const { at, standings } = await this.link.connection.charge(nameOf(account), charges);
+    return charges.map((charge, index) => ({ ...charge, ...(standings[index] as Standing), at }));
   }
 
-  private remember(client: Client, receipt: Receipt, now: number): void {
-    const holding = (this.refusals.get(client) ?? []).filter((old) => old.refusal(false, now) !== undefined);
-    this.refusals.set(client, [receipt, ...holding].slice(0, REMEMBERED));
+  /**
+   * A client's balances and its group's may lie on different servers, so they take a step each. The client's goes first,
+   * and is given back if the group's refuses. In the other order, a request that its own limit refuses would hold some
+   * of the group's budget for a moment, and a flood of them would get colleagues refused.
+   */
+  private async chargeBoth(ticket: Ticket, group: Account, call: number): Promise<JudgedCharge[]> {
+    const { client } = ticket.queue;
+    const charges = chargesOf(ticket);
+    let ofClient = await this.charge(client, paidBy(client, ticket, charges));
+    const spent = spentOf(ofClient);
+    // The group is asked even about a refused request, whose caller is told the longest wait and what remains.
+    const forGroup = paidBy(group, ticket, charges).map((one) =>
+      blocks(ofClient, one.limit) ? checkOnly(one) : one,
+    );
+    const ofGroup = await this.charge(group, forGroup).catch((error) => {
+      this.giveBack(client, spent);
+      throw error;
+    });
+    this.giveBack(
+      client,
+      spent.filter(({ limit }) => blocks(ofGroup, limit)),
+    );
+    // The client's wait may have been caused by its other requests, which have since given back what they held.
+    if (
+      blocks(ofClient, ENFORCED) &&
+      blocks(ofGroup, ENFORCED) &&
+      this.refusals.isCorrectedSince(client, call)
+    )
+      ofClient = await this.charge(client, ofClient.map(checkOnly));
+    const judged = [...ofClient, ...ofGroup];
+    return charges.map(({ limit }) => judged.find((one) => one.limit === limit) as JudgedCharge);
+  }
+
+  private giveBack(account: Account, spent: readonly JudgedCharge[]): void {
+    for (const charge of spent) charge.remaining += charge.amount;
+    this.correct(
+      account,
+      spent.map(({ limit, amount, at }) => ({ limit, difference: -amount, spentAt: at })),
+    );
+  }
+
+  private correctBoth(ticket: Ticket, corrections: readonly Correction[]): void {
+    const { queue, groupAccount } = ticket;
+    this.correct(queue.client, paidBy(queue.client, ticket, corrections));
+    if (groupAccount !== undefined) this.correct(groupAccount, paidBy(groupAccount, ticket, corrections));
   }
 
   /** While the store is down a correction is dropped, and the estimate stands there. */
-  private correct(client: Client, corrections: Correction[]): void {
-    const { line } = this;
-    this.refusals.delete(client);
-    this.lastCorrection.set(client, ++this.calls);
-    if (line.up)
-      this.track(line.connection.correct(client.key, corrections).catch((error) => line.fail(error)));
+  private correct(account: Account, corrections: readonly Correction[]): void {
+    const { link } = this;
+    if (corrections.length === 0) return;
+    this.refusals.noteCorrection(account);
+    if (link.up)
+      this.track(link.connection.correct(nameOf(account), corrections).catch((error) => link.fail(error)));
+  }
+
+  private track(call: Promise<void>): void {
+    this.unanswered.add(call);
+    call.finally(() => this.unanswered.delete(call));
   }
 }

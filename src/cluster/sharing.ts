@@ -5,9 +5,9 @@ import type { Sharing, StoreListener } from '../core/engine/sharing.js';
 import { refusalOf } from '../limits/refusal.js';
 import { SECOND } from '../policy/units.js';
 import { Fleet } from './fleet.js';
-import { Line } from './line.js';
 import { SharedLimits } from './shared-limits.js';
 import type { StoreBackend } from './store.js';
+import { StoreLink } from './store-link.js';
 
 const WITHOUT_STORE = {
   local: 'the store is down; going on with local limits and an even share of the capacity',
@@ -29,7 +29,7 @@ export function storeOn(backend: StoreBackend): Store & StoreBackend {
 class StoreSharing implements Sharing {
   readonly asking = new Set<Ticket>();
   readonly started: Promise<void>;
-  private readonly line: Line;
+  private readonly link: StoreLink;
   private readonly limits: SharedLimits;
   private readonly fleet: Fleet;
   private closed: Promise<void> | undefined = undefined;
@@ -40,15 +40,15 @@ class StoreSharing implements Sharing {
     private readonly listener: StoreListener,
   ) {
     const id = crypto.randomUUID().slice(0, 8);
-    this.line = new Line(store.connect(id), (cause) => this.onChange(cause));
-    this.limits = new SharedLimits(this.line, engine.clock);
-    this.fleet = new Fleet(id, engine, this.line);
+    this.link = new StoreLink(store.connect(id), (cause) => this.onChange(cause));
+    this.limits = new SharedLimits(this.link, engine.clock);
+    this.fleet = new Fleet(id, engine, this.link);
     this.configure();
     this.started = this.fleet.beat();
   }
 
   get up(): boolean {
-    return this.line.up;
+    return this.link.up;
   }
 
   get gateways(): number {
@@ -58,8 +58,8 @@ class StoreSharing implements Sharing {
   configure(): void {
     const { fleet } = this;
     fleet.weights.clear();
-    if (this.store.shareCapacity) fleet.leases.configure();
-    if (!this.up) fleet.leases.shareEvenly(fleet.size);
+    if (this.store.shareCapacity) fleet.configure();
+    if (!this.up) fleet.shareEvenly();
   }
 
   publishWeight(className: string, weight: number): void {
@@ -88,7 +88,7 @@ class StoreSharing implements Sharing {
 
   close(): Promise<void> {
     this.fleet.stop();
-    this.closed ??= this.limits.settled().then(() => this.line.connection.close());
+    this.closed ??= this.limits.settled().then(() => this.link.connection.close());
     return this.closed;
   }
 
@@ -129,7 +129,7 @@ class StoreSharing implements Sharing {
     if (this.closed !== undefined) return;
     this.listener(cause ? WITHOUT_STORE[store.onError] : 'the store is back', cause);
     if (cause === undefined) return;
-    fleet.leases.shareEvenly(fleet.size);
+    fleet.shareEvenly();
     this.engine.reconsider();
   }
 }

@@ -1,13 +1,21 @@
 import type { Limit } from '../limits/limit.js';
 
+/** Whose balances are meant. A group and a client of one name have separate ones. */
+export interface Payer {
+  key: string;
+  isGroup: boolean;
+}
+
 /** What a request needs of one limit to pass, and what it then spends. */
 export interface Charge {
   limit: Limit;
   needed: number;
   amount: number;
+  /** Only says whether the request would pass, and spends nothing. */
+  isCheckOnly?: boolean;
 }
 
-/** Where a client stands under one limit, after a request was judged. */
+/** Where a payer stands under one limit, after a request was judged. */
 export interface Standing {
   /** How long the request would have had to wait. 0 if it passed this limit. */
   waitMs: number;
@@ -44,11 +52,11 @@ export interface Exchanged {
   reports: Map<string, string>;
 }
 
-/** One scheduler's line to the store. Every call settles within the store's deadline. */
+/** One scheduler's connection to the store. Every call settles within the store's deadline. */
 export interface StoreConnection {
   /** In one step: spends on the enforced limits if they all pass, and on the dry ones if those pass too. */
-  charge(client: string, charges: readonly Charge[]): Promise<Judgement>;
-  correct(client: string, corrections: readonly Correction[]): Promise<void>;
+  charge(payer: Payer, charges: readonly Charge[]): Promise<Judgement>;
+  correct(payer: Payer, corrections: readonly Correction[]): Promise<void>;
   /** In one step: renews this gateway's leases and report, and reads the others'. */
   exchange(report: string, bids: readonly Bid[]): Promise<Exchanged>;
   /** Resolves only if the part of the store that last failed takes writes again. */

@@ -1,4 +1,4 @@
-import { waterFill } from '../util/max-min.js';
+import { type Taker, waterFill } from '../util/max-min.js';
 import { sumOf } from '../util/sum.js';
 
 /** The search is finer than the steps that its result is rounded to, so that three quarters come out as 0.75. */
@@ -12,6 +12,8 @@ export interface ClassClaim {
   demand: number;
   /** What its reserved slots serve, which is no more than its demand. */
   reserved: number;
+  /** What it takes when each share of its weight is worth so much, if it has more than one share. */
+  take?: Taker;
 }
 
 /**
@@ -19,7 +21,8 @@ export interface ClassClaim {
  * goes to the priorities from the top, each leaving `floor` to the lower ones that want it, and by weight within one.
  */
 export function duesOf(claims: readonly ClassClaim[], supply: number, floor: number): number[] {
-  const shared = claims.map(({ priority, weight, demand, reserved }) => ({
+  const shared = claims.map(({ priority, weight, demand, reserved, take }) => ({
+    take,
     priority,
     weight,
     demand: demand - reserved,
@@ -30,9 +33,9 @@ export function duesOf(claims: readonly ClassClaim[], supply: number, floor: num
     const peers = shared.filter((claim) => claim.priority === priority);
     const wantedBelow = sumOf(shared, (claim) => (claim.priority < priority ? claim.demand : 0));
     const takers = peers.map(
-      ({ weight, demand }) =>
+      ({ weight, demand, take }) =>
         (level: number) =>
-          Math.min(demand, weight * level),
+          Math.min(demand, take?.(weight * level) ?? weight * level),
     );
     const parts = waterFill(left - Math.min(wantedBelow, floor * left), takers, PRECISION);
     for (const [index, claim] of peers.entries()) claim.due += parts[index] as number;

@@ -43,7 +43,7 @@ export function setupFleet(size, policy, options = {}) {
 
   function send(place, client, { work = 10, ...request }) {
     const task = async () => {
-      world.started.push({ client, class: request.class, at: clock.now() });
+      world.started.push({ client, class: request.class, group: [request.group].flat()[0], at: clock.now() });
       world.mostRunning = Math.max(world.mostRunning, ++world.running);
       await clock.sleep(work);
       world.running--;
@@ -51,25 +51,28 @@ export function setupFleet(size, policy, options = {}) {
     return gateways[place].run({ client, ...request }, task).catch(() => world.refused.push(client));
   }
 
-  /** `rate` requests a second to each of `places`. `client` may be a function of the request's number. */
+  /** `rate` requests a second to each of `places`. `client` and `request` may be functions of the request's number. */
   function load(client, places, rate, request = {}) {
     for (const place of places) {
       let sent = 0;
       const next = () => {
-        send(place, typeof client === 'function' ? client(sent++) : client, request);
+        const resolve = (given) => (typeof given === 'function' ? given(sent) : given);
+        send(place, resolve(client), resolve(request));
+        sent++;
         clock.setTimer(next, 1000 / rate);
       };
       next();
     }
   }
 
-  /** Requests started in a second, over the next `ms`, as a function of a client or class. Without one, of all. */
+  /** Requests started in a second, over the next `ms`, as a function of a client, a class or an outermost group. Without one, of all. */
   async function measure(ms) {
     const from = world.started.length;
     await clock.advance(ms);
     const seen = world.started.slice(from);
     return (name) =>
-      (seen.filter((one) => name === undefined || one.client === name || one.class === name).length * 1000) /
+      (seen.filter((one) => name === undefined || [one.client, one.class, one.group].includes(name)).length *
+        1000) /
       ms;
   }
 

@@ -145,6 +145,136 @@ describe('shared slots', () => {
   });
 });
 
+describe.each([
+  ['a rate', RATE],
+  ['slots', { capacity: { concurrency: 30 } }],
+])('groups that share %s', (_, capacity) => {
+  const policy = { ...capacity, queue: { depth: 20 } };
+  const inGroup = (...group) => ({ group, work: 100 });
+
+  test.each([
+    ['class', ALL],
+    ['class', [0]],
+    ['client', [0]],
+  ])(
+    'get the same with six users or one, with weightPer: %s and the one at %j',
+    async (weightPer, places) => {
+      const fleet = setupFleet(3, { ...policy, weightPer });
+      fleet.load((n) => `user${n % 6}`, ALL, 300, inGroup('six'));
+      fleet.load('alone', places, 300, inGroup('one'));
+      fleet.load('quiet', [0], 10, inGroup('six'));
+      const rate = await settled(fleet);
+      near(rate('six'), 150, 0.08);
+      near(rate('one'), 150, 0.08);
+      near(rate('quiet'), 10, 0.1);
+      expect(fleet.refused).not.toContain('quiet');
+    },
+  );
+
+  test('split their share equally at each level, wherever the members are', async () => {
+    const fleet = setupFleet(3, policy);
+    fleet.load('spread', ALL, 200, inGroup('org', 'team'));
+    fleet.load('single', [0], 200, inGroup('org', 'team'));
+    fleet.load('boss', [1], 200, inGroup('org'));
+    fleet.load('org', [0], 300, { work: 100, class: 'default' });
+    const rate = await settled(fleet, 6000);
+    near(rate('default'), 150, 0.1);
+    near(rate('boss'), 75, 0.1);
+    for (const client of ['spread', 'single']) near(rate(client), 37.5, 0.15);
+  });
+
+  test.each([
+    ['hundreds of users', (n) => `user${n % 400}`, () => inGroup('many')],
+    ['thousands of addresses in its networks', (n) => `address${n}`, (n) => inGroup('many', `net${n % 50}`)],
+  ])('gain nothing by %s', async (_, client, request) => {
+    const fleet = setupFleet(3, policy);
+    fleet.load(client, ALL, 600, request);
+    fleet.load('spread', ALL, 200, inGroup('few'));
+    fleet.load('single', [0], 200, inGroup('few'));
+    const rate = await settled(fleet, 2000);
+    near(rate('many'), 150, 0.1);
+    for (const name of ['spread', 'single']) near(rate(name), 75, 0.15);
+  });
+
+  test('count once each under weightPer: client', async () => {
+    const fleet = setupFleet(3, { ...policy, weightPer: 'client', classes: { paid: { weight: 2 } } });
+    fleet.load((n) => `user${n % 6}`, ALL, 300, inGroup('free'));
+    fleet.load('payer', [0], 400, { ...inGroup('firm'), class: 'paid' });
+    const rate = await settled(fleet);
+    near(rate('firm') / rate('free'), 2, 0.12);
+  });
+});
+
+describe('priorities', () => {
+  test.each([
+    [0.2, [0], [1]],
+    [0.2, ALL, [0]],
+    [0.2, [0], ALL],
+    [0, [0], ALL],
+  ])('leave a floor of %d, with the high at %j and the low at %j', async (priorityFloor, high, low) => {
+    const fleet = setupFleet(3, { ...RATE, priorityFloor, classes: { urgent: { priority: 1 } } });
+    fleet.load('high', high, 400, { class: 'urgent' });
+    fleet.load('low', low, 200);
+    const rate = await settled(fleet);
+    near(rate(), 300);
+    expect(Math.abs(rate('low') - 300 * priorityFloor)).toBeLessThan(6);
+  });
+});
+
+describe("a class's reserve", () => {
+  const policyOf = (concurrency, reserve) => ({
+    capacity: { concurrency },
+    classes: { hooks: { capacity: { reserve } } },
+  });
+
+  test.each([
+    [4, 1, 400],
+    [2, 1, 400],
+    [40, 1, 400],
+    [9, 3, 0],
+  ])(
+    'of %d slots keeps just %d, which starts a request anywhere within %d ms',
+    async (slots, reserve, ms) => {
+      const fleet = setupFleet(3, policyOf(slots, reserve));
+      fleet.load('report', ALL, 30, { work: 60_000 });
+      await fleet.clock.advance(2000);
+      expect(fleet.running).toBe(slots - reserve);
+      for (const place of [0, 1, 2, 1, 0, 2, 2]) {
+        const sentAt = fleet.clock.now();
+        fleet.send(place, 'hook', { class: 'hooks' });
+        await fleet.clock.advance(730);
+        expect(fleet.started.findLast(({ client }) => client === 'hook').at - sentAt).toSatisfy(
+          (wait) => wait >= 0 && wait <= ms,
+        );
+      }
+      expect(fleet.mostRunning).toBe(slots - reserve + 1);
+    },
+  );
+
+  test('comes on top of its share of the rest', async () => {
+    const fleet = setupFleet(3, policyOf(15, 3));
+    fleet.load('hook', [0], 200, { class: 'hooks', work: 100 });
+    fleet.load('other', [1, 2], 200, { work: 100 });
+    const rate = await settled(fleet, 6000);
+    near(rate('other'), 60, 0.1);
+    expect(rate('hook')).toBeGreaterThan(65);
+    expect(fleet.mostRunning).toBeLessThanOrEqual(15);
+  });
+
+  test('does not pass the cap when a reload adds it, and is given back when one removes it', async () => {
+    const fleet = setupFleet(3, policyOf(6, 0));
+    fleet.load('report', ALL, 10, { work: 2000 });
+    await fleet.clock.advance(1000);
+    for (const gateway of fleet.gateways) gateway.update(policyOf(6, 2));
+    fleet.load('hook', [1], 2, { class: 'hooks' });
+    expect((await fleet.measure(5000))('hook')).toBeGreaterThan(1.5);
+    for (const gateway of fleet.gateways) gateway.update(policyOf(6, 0));
+    // Four slots would serve two a second.
+    expect((await settled(fleet, 8000))('report')).toBeGreaterThan(2.3);
+    expect(fleet.mostRunning).toBe(6);
+  });
+});
+
 describe('when things fail', () => {
   const caps = ({ gateways }) => gateways.map((gateway) => gateway.stats().concurrency);
 

@@ -8,7 +8,7 @@ import type {
 import fastifyPlugin from 'fastify-plugin';
 import { badArgument } from '../../core/api/arguments.js';
 import type { TaskContext } from '../../core/api/claims.js';
-import { Report } from '../../core/api/report.js';
+import { SettlementCollector } from '../../core/api/report.js';
 import type { Scheduler } from '../../core/api/scheduler.js';
 import { Application, type ApplicationPolicy } from '../../http/application/application.js';
 import {
@@ -97,7 +97,7 @@ async function fairlane(app: FastifyInstance, options: FairlaneOptions & Registe
   app.decorateRequest(REPORT, null);
   app.decorateRequest('fairlane', {
     getter(this: Decorated) {
-      this[REPORT] ??= new Report();
+      this[REPORT] ??= new SettlementCollector();
       return this[REPORT];
     },
   });

@@ -1,5 +1,5 @@
 import type { FastifyInstance, FastifyReply, FastifyRequest, RouteHandlerMethod } from 'fastify';
-import type { Report } from '../../core/api/report.js';
+import type { SettlementCollector } from '../../core/api/report.js';
 import type { Settlement } from '../../core/capacity/settlement.js';
 import type { Answer } from '../../http/answers.js';
 import type { Application } from '../../http/application/application.js';
@@ -12,7 +12,10 @@ import type { Verdict } from '../../http/rules.js';
 export const PASSAGE = Symbol('fairlane.passage');
 export const REPORT = Symbol('fairlane.report');
 
-export type Decorated = FastifyRequest & { [PASSAGE]?: FastifyPassage | null; [REPORT]?: Report | null };
+export type Decorated = FastifyRequest & {
+  [PASSAGE]?: FastifyPassage | null;
+  [REPORT]?: SettlementCollector | null;
+};
 
 export class FastifyPassage extends Passage {
   /** The handler has returned or awaited the reply, which settles when the client leaves, whatever still runs. */

@@ -1,7 +1,7 @@
 /// <reference types="node" preserve="true" />
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { TaskContext } from '../../core/api/claims.js';
-import { Report } from '../../core/api/report.js';
+import { SettlementCollector } from '../../core/api/report.js';
 import type { Scheduler } from '../../core/api/scheduler.js';
 import type { Settlement } from '../../core/capacity/settlement.js';
 import { type Answer, problem } from '../../http/answers.js';
@@ -59,7 +59,7 @@ class MiddlewarePassage extends Passage {
     response: ServerResponse,
     incoming: Incoming,
     verdict: Verdict,
-    private readonly report: Report,
+    private readonly report: SettlementCollector,
     private readonly next: Next,
   ) {
     super(application, request, response, incoming, verdict);
@@ -98,7 +98,8 @@ export function middleware<Request extends IncomingMessage = IncomingMessage>(
     next: Next,
   ): void => {
     // Behind a second middleware, one report settles with both.
-    const report = request.fairlane instanceof Report ? request.fairlane : new Report();
+    const report =
+      request.fairlane instanceof SettlementCollector ? request.fairlane : new SettlementCollector();
     request.fairlane = report;
     const schedule = (identified: Identified): void => {
       const target = request.originalUrl ?? request.url ?? '/';

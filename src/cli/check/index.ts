@@ -26,7 +26,7 @@ interface ClassReport {
   caps: string[];
 }
 
-interface Report {
+interface PolicyReport {
   classes: Record<string, ClassReport>;
   priorityFloor: number;
   /** Each place that gives levels of groups. */
@@ -47,7 +47,7 @@ function capsOf({ concurrency, refill, clientConcurrency, pace }: ClassSettings)
   ].filter((cap) => typeof cap === 'string');
 }
 
-function reportOn(policy: Policy): Report {
+function reportOn(policy: Policy): PolicyReport {
   const settings = classSettingsOf(policy);
   const [shares, crowded] = [sharesOf(policy, settings, 1), sharesOf(policy, settings, CROWD)];
   const classes = [...settings].map(([name, own]): [string, ClassReport] => [
@@ -63,7 +63,7 @@ function reportOn(policy: Policy): Report {
     },
   ]);
 
-  const at = (where: string, limits: readonly Limit[]): Report['limits'] =>
+  const at = (where: string, limits: readonly Limit[]): PolicyReport['limits'] =>
     limits.map((limit) => ({ where, ...described(limit) }));
   const common = at('every class', resolveLimits(policy.limits, 'all'));
   const inherited = new Set(common.map(({ name, description }) => `${name} ${description}`));
@@ -96,7 +96,7 @@ function firstOf<T>(items: T[], format: (shown: T[]) => string): string {
   return format(items.slice(0, MOST_SHOWN)) + (rest > 0 ? `\n... and ${rest} more; --json lists all` : '');
 }
 
-function formatClasses(policy: Policy, classes: Report['classes'], paint: Paint): string {
+function formatClasses(policy: Policy, classes: PolicyReport['classes'], paint: Paint): string {
   const all = Object.entries(classes).map(([name, own]) => ({ name, ...own }));
   const unit = givesGroups(policy) ? 'group' : 'client';
   const possible: (Column & { cell(own: (typeof all)[number]): string; hidden?: boolean })[] = [
@@ -126,14 +126,18 @@ function priorityWords({ priorityFloor }: Policy): string {
   return `The highest priority that has work goes first, and weights apply within a priority.\n${floor}`;
 }
 
-function formatGroups(groups: Report['groups']): string {
+function formatGroups(groups: PolicyReport['groups']): string {
   const lines = groups.map(({ where, levels }) =>
     printable(`  ${where}: ${levels.length > 0 ? [...levels, 'client'].join(' > ') : 'no group'}`),
   );
   return `A class's share is split equally among groups, level by level:\n${firstOf(lines, (shown) => shown.join('\n'))}`;
 }
 
-function formatReport(policy: Policy, { classes, groups, limits, warnings }: Report, paint: Paint): string {
+function formatReport(
+  policy: Policy,
+  { classes, groups, limits, warnings }: PolicyReport,
+  paint: Paint,
+): string {
   const limitLines = limits.map(({ where, name, description }) =>
     printable(`  ${where}: "${name}" ${description}`),
   );

@@ -1,7 +1,7 @@
 import { hash } from 'node:crypto';
 import type { Limit } from '../../limits/limit.js';
 import { fractionOf } from '../../util/hash.js';
-import type { Bid, Charge, Correction, Exchanged, Judgement, StoreConnection } from '../store.js';
+import type { Bid, Charge, Correction, Exchanged, Judgement, Payer, StoreConnection } from '../store.js';
 import { Deadline } from './deadline.js';
 import { FLEET } from './fleet-script.js';
 import { limitsScript } from './limits-script.js';
@@ -53,14 +53,14 @@ export class RedisConnection implements StoreConnection {
     if (redis.status !== 'ready') this.connecting = this.firstAttempt();
   }
 
-  async charge(client: string, charges: readonly Charge[]): Promise<Judgement> {
-    const items = charges.map(({ limit, needed, amount }) => ({
+  async charge(payer: Payer, charges: readonly Charge[]): Promise<Judgement> {
+    const items = charges.map(({ limit, needed, amount, isCheckOnly }) => ({
       ...termsOf(limit),
       dryRun: limit.dryRun,
       needed,
-      spend: limit.count === 'bytes' ? undefined : amount,
+      spend: isCheckOnly || limit.count === 'bytes' ? undefined : amount,
     }));
-    const [at, ...figures] = (await this.onBalances(client, charges, { items })).map(Number);
+    const [at, ...figures] = (await this.onBalances(payer, charges, { items })).map(Number);
     const standings = charges.map((_, index) => {
       const [waitMs = 0, remaining = 0, resetMs = 0] = figures.slice(3 * index, 3 * index + 3);
       return { waitMs, remaining, resetMs };
@@ -68,13 +68,13 @@ export class RedisConnection implements StoreConnection {
     return { at: at as number, standings };
   }
 
-  async correct(client: string, corrections: readonly Correction[]): Promise<void> {
+  async correct(payer: Payer, corrections: readonly Correction[]): Promise<void> {
     const items = corrections.map(({ limit, difference, spentAt }) => ({
       ...termsOf(limit),
       difference,
       spentAt,
     }));
-    await this.onBalances(client, corrections, { isCorrection: true, items });
+    await this.onBalances(payer, corrections, { isCorrection: true, items });
   }
 
   async exchange(report: string, bids: readonly Bid[]): Promise<Exchanged> {
@@ -121,11 +121,13 @@ export class RedisConnection implements StoreConnection {
     this.connecting = undefined;
   }
 
-  /** A client's key may be a credential, so Redis sees a hash of it. In braces, that puts its balances in one cluster slot. */
-  private onBalances(client: string, uses: readonly { limit: Limit }[], request: object): Promise<string[]> {
-    const stem = `${this.options.prefix}:${FORMAT}:{${hash('sha256', client, 'hex').slice(0, 24)}}`;
-    const keys = uses.map(({ limit }) => `${stem}:${limit.count}:${limit.name}`);
-    const args = [JSON.stringify({ phase: fractionOf(client), ...request })];
+  /** A payer's key may be a credential, so Redis sees a hash of it. In braces, that puts its balances in one cluster slot. */
+  private onBalances(payer: Payer, uses: readonly { limit: Limit }[], request: object): Promise<string[]> {
+    const stem = `${this.options.prefix}:${FORMAT}:{${hash('sha256', payer.key, 'hex').slice(0, 24)}}`;
+    const keys = uses.map(
+      ({ limit }) => `${stem}${payer.isGroup ? ':group' : ''}:${limit.count}:${limit.name}`,
+    );
+    const args = [JSON.stringify({ phase: fractionOf(payer.key), ...request })];
     return this.run<string[]>(this.limits, keys, args).catch((error) => {
       this.probeKey = `${stem}:probe`;
       throw error;

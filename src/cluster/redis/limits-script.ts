@@ -7,7 +7,7 @@ const GRACE_MS = 5000;
 const LONGEST_MS = 10 * 365 * 86_400_000;
 
 /**
- * KEYS are a client's balances, and ARGV[1] is JSON: `{ phase, isCorrection, items }`, with an item for each key. An item has its
+ * KEYS are one payer's balances, and ARGV[1] is JSON: `{ phase, isCorrection, items }`, with an item for each key. An item has its
  * limit's terms, and either `dryRun`, `needed` and `spend`, or `difference` and perhaps `spentAt`. The answer to a
  * charge is the time and then, for each key, the wait, what remains and the time until that is back.
  */

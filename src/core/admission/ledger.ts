@@ -21,7 +21,7 @@ export function neededFor(limit: Limit, cost: number): number {
 }
 
 /** A client without a group stands in for one. */
-function payerOf({ queue, groupAccount }: Ticket, { per }: Limit): Account {
+export function payerOf({ queue, groupAccount }: Ticket, { per }: Limit): Account {
   return (per === 'group' && groupAccount) || queue.client;
 }
 

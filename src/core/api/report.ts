@@ -11,7 +11,7 @@ export function reporterTo(holder: { settlement: Settlement | undefined }): (set
 }
 
 /** Collects what a handler says of its own work. */
-export class Report {
+export class SettlementCollector {
   settlement: Settlement | undefined = undefined;
 
   /** Made on demand, since most work reports nothing. */

@@ -79,14 +79,18 @@ export class Capacity {
     const { reserves, concurrency } = this;
     if (!this.hasSlot) return false;
     if (this.hasSharedSlot || reserves.hasSlotOf(cls)) return true;
-    return reserves.hasSpareSlot(concurrency) && reserves.isLight(client, concurrency, now);
+    return reserves.hasSpareSlot(concurrency, this.running) && reserves.isLight(client, concurrency, now);
   }
 
   /** Whether a request that gave its slot back may have one again. It has had its turn, so it may have a spare one too. */
   mayRetake(queue: Queue): boolean {
     const { cls } = queue;
     if (!this.hasSlot || cls.running >= cls.concurrency || !clientHasSlot(queue)) return false;
-    return this.hasSharedSlot || this.reserves.hasSlotOf(cls) || this.reserves.hasSpareSlot(this.concurrency);
+    return (
+      this.hasSharedSlot ||
+      this.reserves.hasSlotOf(cls) ||
+      this.reserves.hasSpareSlot(this.concurrency, this.running)
+    );
   }
 
   /** How long a request's own client holds it back. */

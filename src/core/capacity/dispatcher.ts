@@ -106,7 +106,7 @@ export class Dispatcher {
     const { reserves, concurrency } = this.capacity;
     const cls = reserves.classes.find((one) => one.isReady && reserves.hasSlotOf(one));
     if (cls !== undefined) return this.tree.nextIn(cls);
-    const inTurn = reserves.hasSpareSlot(concurrency) ? this.tree.next() : undefined;
+    const inTurn = reserves.hasSpareSlot(concurrency, this.capacity.running) ? this.tree.next() : undefined;
     if (inTurn === undefined || reserves.isLight(inTurn.client, concurrency, now)) return inTurn;
     return this.light?.find(now);
   }

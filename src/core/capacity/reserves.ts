@@ -12,6 +12,8 @@ export class Reserves {
   /** All the reserved slots. While there are none, nothing here is asked. */
   total = 0;
   spare = 0;
+  /** With a store, how many slots this gateway has leased of those that no class reserves. */
+  unreservedLease = Infinity;
   /** The classes that have a reserve, highest priority first. */
   classes: TrafficClass[] = [];
   private running = 0;
@@ -25,9 +27,9 @@ export class Reserves {
   configure(spare: number, classes: readonly TrafficClass[]): void {
     this.spare = spare;
     this.classes = classes
-      .filter(({ settings }) => settings.reserve > 0)
+      .filter(({ reserve }) => reserve > 0)
       .sort((a, b) => b.settings.priority - a.settings.priority);
-    this.total = this.classes.reduce((sum, { settings }) => sum + settings.reserve, spare);
+    this.total = this.classes.reduce((sum, { reserve }) => sum + reserve, spare);
   }
 
   /** How many reserved slots are not in use, under a cap of `cap`. */
@@ -36,16 +38,19 @@ export class Reserves {
   }
 
   hasSharedSlot(cap: number, running: number): boolean {
-    return running - this.running < Math.max(1, cap - this.total);
+    return running - this.running < Math.max(1, cap - this.total) && this.isWithinLease(running);
   }
 
   /** Where the cap is too low for all reserves, the classes' come first. */
-  hasSpareSlot(cap: number): boolean {
-    return this.runningInSpare < Math.min(this.spare, cap - 1 - (this.total - this.spare));
+  hasSpareSlot(cap: number, running: number): boolean {
+    return (
+      this.runningInSpare < Math.min(this.spare, cap - 1 - (this.total - this.spare)) &&
+      this.isWithinLease(running)
+    );
   }
 
   hasSlotOf(cls: TrafficClass): boolean {
-    return cls.runningInReserve < cls.settings.reserve && this.classes.includes(cls);
+    return cls.runningInReserve < cls.reserve && this.classes.includes(cls);
   }
 
   /**
@@ -79,6 +84,10 @@ export class Reserves {
       this.holdMs += (heldMs - this.holdMs) * Math.min(1, heldMs / (HOLDS_REMEMBERED * this.holdMs));
     if (ticket.slot !== 'shared') this.count(ticket, -1);
     ticket.slot = 'shared';
+  }
+
+  private isWithinLease(running: number): boolean {
+    return running - this.running + this.runningInSpare < this.unreservedLease;
   }
 
   private count({ slot, queue }: Ticket, by: number): void {

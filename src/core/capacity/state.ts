@@ -155,6 +155,8 @@ export class TrafficClass extends ClassNode {
   bucket: TokenBucket | undefined = undefined;
   /** With a store, the part of its `concurrency` that this gateway has leased. */
   lease = Infinity;
+  /** The same for its `reserve`. */
+  reserveLease = Infinity;
   readonly counters = new Counters();
 
   constructor(
@@ -167,5 +169,10 @@ export class TrafficClass extends ClassNode {
   /** How many of its requests may run. */
   get concurrency(): number {
     return Math.min(this.settings.concurrency, this.lease);
+  }
+
+  /** How many slots are kept for it here. */
+  get reserve(): number {
+    return Math.min(this.settings.reserve, this.reserveLease);
   }
 }

@@ -7,6 +7,8 @@ const ROUNDING = 1 + 1e-9;
 export class Level extends Branch {
   /** The service that the lower levels have earned by waiting behind this one, less what they have had for it. */
   owed = 0;
+  /** The part of the service that they earn. With a store, it is scaled to what is to be served at this gateway. */
+  floor = 0;
 
   constructor(readonly priority: number) {
     super(undefined);
@@ -33,6 +35,7 @@ export class Priorities {
       .map((priority) => old.find((level) => level.priority === priority) ?? new Level(priority));
     if (floor !== this.floor) this.restart();
     this.floor = floor;
+    for (const level of this.levels) level.floor = floor;
   }
 
   restart(): void {
@@ -43,7 +46,7 @@ export class Priorities {
     let chosen: Level | undefined;
     for (const level of this.levels) {
       if (level.members.size === 0) continue;
-      if (chosen === undefined || level.owed * ROUNDING < (1 - this.floor) * this.nextCharge(chosen))
+      if (chosen === undefined || level.owed * ROUNDING < (1 - level.floor) * this.nextCharge(chosen))
         chosen = level;
     }
     return chosen;
@@ -58,14 +61,14 @@ export class Priorities {
 
   /** Books service that a level had while lower ones waited. */
   earn(served: Level, charge: number): void {
-    served.owed += this.floor * charge;
+    served.owed += served.floor * charge;
   }
 
   /** Books service that a level had, against what those above it owe. A level that is not waiting holds nobody up, and owes nothing. */
   redeem(served: Level, charge: number): void {
     for (const level of this.levels) {
       if (level.priority > served.priority)
-        level.owed = level.members.size > 0 ? level.owed - (1 - this.floor) * charge : 0;
+        level.owed = level.members.size > 0 ? level.owed - (1 - level.floor) * charge : 0;
     }
   }
 }

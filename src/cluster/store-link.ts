@@ -1,7 +1,7 @@
 import type { StoreConnection } from './store.js';
 
 /** A connection to the store, and whether it is worth waiting for. One failure says no, until the fleet has got through again. */
-export class Line {
+export class StoreLink {
   up = true;
 
   /** `onChange` is given the cause when the store goes, and nothing when it is back. */
