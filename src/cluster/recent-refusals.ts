@@ -2,16 +2,19 @@ import { payerOf } from '../core/admission/ledger.js';
 import type { Account } from '../core/capacity/account.js';
 import type { Client, Ticket } from '../core/capacity/state.js';
 import { wholeMs } from '../limits/limit.js';
+import { SECOND } from '../policy/units.js';
 import type { JudgedCharge, StoreReceipt } from './receipt.js';
 import type { Charge } from './store.js';
 
 /** How many of a client's refusals are remembered: one for each group, set of limits and cost that it keeps trying. */
 const REMEMBERED = 8;
+/** A group's refusal is remembered no longer than this, since its other members' refunds may be made at other gateways. */
+const GROUP_MEMORY_MS = SECOND;
 
 interface Remembered {
   receipt: StoreReceipt;
   group: Account | undefined;
-  /** The account that refused, the number of the call in which it did, and when its wait ends. */
+  /** The account that refused, the number of the call in which it did, and how long that is trusted. */
   refuser: Account;
   call: number;
   until: number;
@@ -65,10 +68,8 @@ export class RecentRefusals {
         ),
       );
     const refuser = group !== undefined && waitOf(group) > 0 ? group : queue.client;
-    const all = [
-      { receipt, group, refuser, call, until: now + waitOf(refuser) },
-      ...(this.byClient.get(queue.client) ?? []),
-    ];
+    const until = now + Math.min(waitOf(refuser), refuser === group ? GROUP_MEMORY_MS : Infinity);
+    const all = [{ receipt, group, refuser, call, until }, ...(this.byClient.get(queue.client) ?? [])];
     this.byClient.set(queue.client, all.filter((one) => this.holds(one, now)).slice(0, REMEMBERED));
   }
 

@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, it } from 'vitest';
 import { ALGORITHMS } from '../core/limits-harness.js';
 import { eventually } from '../support/http.js';
@@ -63,6 +64,15 @@ it("remembers a group's refusal until a colleague's refund", async (context) => 
   permit.release({ cost: 2 });
   expect(await outcomeOf(gateway, member('b'))).toBe('served');
   expect(await remaining(gateway, member('a'))).toEqual([7, 3]);
+});
+
+it("sees a colleague's refund at another gateway within a second", async (context) => {
+  const { gateways } = await setup(context, [limitOf('group', 5)], 2);
+  const permit = await gateways[0].acquire(member('a', { cost: 5 }));
+  expect(await outcomeOf(gateways[1], member('b'))).toBe('limit');
+  permit.release({ cost: 2 });
+  await sleep(1100);
+  expect(await outcomeOf(gateways[1], member('b'))).toBe('served');
 });
 
 it("tells a burst the group's wait, and not one that the burst itself caused", async (context) => {

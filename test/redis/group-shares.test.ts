@@ -53,13 +53,18 @@ it.for([
 
     const quiet = [];
     while (isRunning()) {
-      quiet.push(get(quiet.length % 3, 'six', 'quiet'));
+      const before = served.length;
+      const answer = get(quiet.length % 3, 'six', 'quiet');
+      quiet.push(answer.then((status) => ({ status, overtaken: served.length - before })));
       await sleep(250);
     }
     const countOf = (org) => served.slice(WARM_UP, WARM_UP + MEASURED).filter((one) => one === org).length;
     const [six, one] = [countOf('six'), countOf('one')];
-    console.log('FIG', six, one, quiet.length);
     expect(Math.max(six, one) / Math.min(six, one), `${six} to ${one}`).toBeLessThan(1.15);
-    expect(new Set(await Promise.all(quiet))).toEqual(new Set([200]));
+    const answers = await Promise.all(quiet);
+    expect(answers.filter(({ status }) => status !== 200)).toEqual([]);
+    // Behind its colleagues' 72 waiting requests, it would see about twice as many served first.
+    const overtaken = answers.map((answer) => answer.overtaken).sort((a, b) => a - b);
+    expect(overtaken[overtaken.length >> 1]).toBeLessThan(40);
   },
 );
