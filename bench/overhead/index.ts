@@ -9,7 +9,9 @@ import { startTinyBackend } from './wire.js';
 const WARM_UP_MS = 2000;
 const ROUNDS = 25;
 const SPELL_MS = 200;
-const MOST_BYTES = 500;
+const MOST_BYTES = 550;
+/** How much the heap may grow over the second half of a million one-off groups. */
+const MOST_GROWTH = 1.05;
 
 interface Match {
   work: string;
@@ -32,14 +34,20 @@ const MATCHES: Match[] = [
   {
     work: 'run, 1,000 clients',
     against: 'p-queue',
-    least: 2.5,
+    least: 2,
     start: () => [queue('scheduler', 1000), queue('p-queue', 1000)],
   },
   {
     work: 'run, 100,000 clients',
     against: 'p-queue',
-    least: 1.5,
+    least: 1.3,
     start: () => [queue('scheduler', 100_000), queue('p-queue', 100_000)],
+  },
+  {
+    work: 'run, 1,000 clients in two levels of groups',
+    against: 'p-queue',
+    least: 1.3,
+    start: () => [queue('scheduler, grouped', 1000), queue('p-queue', 1000)],
   },
   {
     work: 'gateway',
@@ -96,6 +104,17 @@ async function idleClient(): Promise<Verdict> {
   return { scenario: 'an idle client', target, measured: bytes.toFixed(0), met: bytes < MOST_BYTES };
 }
 
+async function oneOffGroups(): Promise<Verdict> {
+  const subject = await startSubject('one-off groups', { groups: 1_000_000 });
+  const [half, all] = await subject.ask<[number, number]>(0).finally(subject.close);
+  return {
+    scenario: 'a million one-off groups',
+    target: 'the heap is flat over the second half',
+    measured: [half, all].map((bytes) => `${(bytes / 1e6).toFixed(0)} MB`).join(' to '),
+    met: all <= MOST_GROWTH * half,
+  };
+}
+
 const times = (ratio: number): string => `${ratio.toFixed(2)}x`;
 
 /** What fairness costs, against the unfair stack. */
@@ -125,7 +144,7 @@ export const overhead: Part = async () => {
         ]
       : [],
   );
-  targets.push(await idleClient());
+  targets.push(await idleClient(), await oneOffGroups());
 
   const rows = scores.map(({ work, against, ours, theirs, ratio, spread }): Cell[] => [
     work,

@@ -9,18 +9,24 @@ import { createScheduler } from '../../dist/index.js';
 const CONCURRENCY = 64;
 const CALLERS = 1000;
 const task = async () => {};
-const keys = (count) => Array.from({ length: count }, (_, n) => `client-${n}`);
+const keys = (count, stem) => Array.from({ length: count }, (_, n) => `${stem}-${n}`);
+
+function heap() {
+  globalThis.gc();
+  return process.memoryUsage().heapUsed;
+}
 
 /** Answers a time in milliseconds with the tasks a second that the callers got through in it. */
 function callers(clients, run) {
-  const names = keys(clients);
+  const names = keys(clients, 'client');
   let next = 0;
   return async (ms) => {
     const [start, first] = [performance.now(), next];
     let stopped = false;
     const caller = async () => {
       while (!stopped) {
-        await run(names[next++ % clients]);
+        const n = next++ % clients;
+        await run(names[n], n);
         if (next % 1024 === 0) stopped = performance.now() - start >= ms;
       }
     };
@@ -45,6 +51,14 @@ const SUBJECTS = {
     const scheduler = createScheduler({ capacity: { concurrency: CONCURRENCY } });
     return callers(clients, (client) => scheduler.run({ client }, task));
   },
+  /** Ten organisations of ten teams. */
+  'scheduler, grouped'({ clients }) {
+    const scheduler = createScheduler({ capacity: { concurrency: CONCURRENCY } });
+    const [orgs, teams] = [keys(10, 'org'), keys(10, 'team')];
+    return callers(clients, (client, n) =>
+      scheduler.run({ client, group: [orgs[n % 10], teams[Math.floor(n / 10) % 10]] }, task),
+    );
+  },
   'p-queue'({ clients }) {
     const queue = new PQueue({ concurrency: CONCURRENCY });
     return callers(clients, () => queue.add(task));
@@ -60,10 +74,6 @@ const SUBJECTS = {
   'idle clients':
     ({ clients }) =>
     async () => {
-      const heap = () => {
-        globalThis.gc();
-        return process.memoryUsage().heapUsed;
-      };
       const scheduler = createScheduler({ limits: ['100/h'], capacity: { concurrency: CONCURRENCY } });
       const visit = async (from, to) => {
         for (let n = from; n < to; n++) await scheduler.run({ client: `client-${n}` }, task);
@@ -72,6 +82,21 @@ const SUBJECTS = {
       const before = heap();
       await visit(100, clients);
       return (heap() - before) / (scheduler.stats().clients - 100);
+    },
+
+  /** Answers with the heap after half of `groups` one-off groups, and after all. One client sends every other. */
+  'one-off groups':
+    ({ groups }) =>
+    async () => {
+      const limits = [{ rate: '100/h', per: 'group' }];
+      const scheduler = createScheduler({ limits, capacity: { concurrency: CONCURRENCY } });
+      const heaps = [];
+      for (let n = 1; n <= groups; n++) {
+        await scheduler.run({ client: n % 2 ? 'one' : `client-${n}`, group: [`org-${n}`, 'team'] }, task);
+        if (n === groups / 2 || n === groups) heaps.push(heap());
+      }
+      await scheduler.close();
+      return heaps;
     },
 };
 

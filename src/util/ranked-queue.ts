@@ -1,24 +1,31 @@
 import { Heap, precedes, type Ranked } from './heap.js';
-import { Chain, type Chained } from './list.js';
+
+/** What a ranked queue holds. The queue owns these fields, and `heapIndex` is -1 outside it. */
+export interface Queued<T> extends Ranked {
+  before: T | undefined;
+  after: T | undefined;
+}
 
 /** The `heapIndex` of an item that is in the list, and so not in the heap. */
 const LISTED = -2;
 
 /**
  * Gives items in the order that a heap would, but in constant time while they mostly come in order, as a round robin's
- * do when charges are alike. Items join the end of a plain list. Only one that belongs before the last goes in a heap.
+ * do when charges are alike. Items join the end of a linked list. Only one that belongs before the last goes in a heap.
+ *
+ * It does not use `Chain`: V8 slows down code that has seen more than four kinds of object, and both are on every request's path.
  */
-export class RankedQueue<T extends Ranked & Chained<T>> {
+export class RankedQueue<T extends Queued<T>> {
   size = 0;
-  private readonly list = new Chain<T>();
+  private head: T | undefined = undefined;
+  private tail: T | undefined = undefined;
   private heap: Heap<T> | undefined = undefined;
   private nextOrder = 0;
 
   get first(): T | undefined {
-    const listed = this.list.first;
-    if (this.size === this.list.size) return listed;
-    const heaped = this.heap?.first as T;
-    return listed === undefined || precedes(heaped, listed) ? heaped : listed;
+    const { head } = this;
+    const heaped = this.heap?.first;
+    return heaped !== undefined && (head === undefined || precedes(heaped, head)) ? heaped : head;
   }
 
   has(item: T): boolean {
@@ -27,20 +34,25 @@ export class RankedQueue<T extends Ranked & Chained<T>> {
 
   /** In no particular order. */
   values(): T[] {
-    return [...(this.heap?.values() ?? []), ...this.list];
+    const items = [...(this.heap?.values() ?? [])];
+    for (let item = this.head; item !== undefined; item = item.after) items.push(item);
+    return items;
   }
 
   add(item: T): void {
-    const { last } = this.list;
+    const { tail } = this;
     this.size++;
     item.order = this.nextOrder++;
-    if (last === undefined || item.rank >= last.rank) {
-      item.heapIndex = LISTED;
-      this.list.push(item);
-    } else {
+    if (tail !== undefined && item.rank < tail.rank) {
       this.heap ??= new Heap();
       this.heap.add(item, item.order);
+      return;
     }
+    item.heapIndex = LISTED;
+    item.before = tail;
+    if (tail === undefined) this.head = item;
+    else tail.after = item;
+    this.tail = item;
   }
 
   /** Call after changing an item's rank. */
@@ -52,10 +64,18 @@ export class RankedQueue<T extends Ranked & Chained<T>> {
 
   /** Does nothing if the item is not in the queue. */
   remove(item: T): void {
-    if (item.heapIndex === -1) return;
+    const { heapIndex, before, after } = item;
+    if (heapIndex === -1) return;
     this.size--;
-    if (item.heapIndex === LISTED) this.list.remove(item);
-    else this.heap?.remove(item);
+    if (heapIndex !== LISTED) {
+      this.heap?.remove(item);
+      return;
+    }
+    if (before === undefined) this.head = after;
+    else before.after = after;
+    if (after === undefined) this.tail = before;
+    else after.before = before;
+    item.before = item.after = undefined;
     item.heapIndex = -1;
   }
 }

@@ -19,7 +19,7 @@ class Lane extends Node {
 
   constructor(
     parent: Branch,
-    readonly key: string,
+    readonly path: string,
     readonly client: string,
     readonly cls: JobClass,
   ) {
@@ -82,7 +82,7 @@ export class Lanes {
     lane.idleLink = this.idle.push(lane);
     if (this.idle.size <= IDLE_CLIENTS) return;
     const oldest = this.idle.shift() as Lane;
-    oldest.cls.lanes.delete(oldest.key);
+    oldest.cls.lanes.delete(oldest.path);
     oldest.cls.detach(oldest);
   }
 }

@@ -1,3 +1,4 @@
+import { AsyncResource } from 'node:async_hooks';
 import { type LimitStatus, RefusedError } from '../../limits/refusal.js';
 import { watchAbort } from '../../util/abort-watch.js';
 import type { Settlement } from '../capacity/settlement.js';
@@ -36,83 +37,124 @@ class Context implements TaskContext {
   }
 }
 
-/** Turns the engine's tickets into the promises of `run` and `acquire`. */
-export class Claims {
-  /** Callers that have been told of a decision, and have yet to wake. A later caller must not start before them. */
-  private waking = 0;
+const RESOLVED = Promise.resolve();
 
-  constructor(private readonly engine: Engine) {}
+let lastResolve: (result: unknown) => void;
 
-  async run<T>(ticket: Ticket, signal: AbortSignal | undefined, task: Task<T>): Promise<T> {
-    if (ticket.state === 'waiting' || this.waking > 0) {
-      await this.decision(ticket, signal);
-      this.waking--;
-    }
-    this.checkMayRun(ticket, signal);
-    const context = new Context(signal);
-    let value: T;
-    try {
-      value = await task(context);
-    } catch (error) {
-      this.engine.end(ticket, { outcome: 'ignore', ...context.settlement });
-      throw error;
-    }
-    this.engine.end(ticket, context.settlement);
-    return value;
+/** An executor for every promise, so that none needs a closure of its own. */
+function keepResolve(resolve: (result: unknown) => void): void {
+  lastResolve = resolve;
+}
+
+/**
+ * A caller of `run` or, without a task, of `acquire`. It carries the caller's async context: otherwise a task that has
+ * waited would run in the context of whoever made room for it.
+ *
+ * Memory is what a request mostly costs, so this is one object, with bound methods in place of closures.
+ */
+class Claim extends AsyncResource {
+  readonly promise = new Promise(keepResolve);
+  /** It rejects too, given a rejected promise. */
+  private readonly resolve = lastResolve;
+  private context: Context | undefined = undefined;
+
+  constructor(
+    private readonly claims: Claims,
+    private readonly ticket: Ticket,
+    private readonly signal: AbortSignal | undefined,
+    private readonly task: Task<unknown> | undefined,
+  ) {
+    super('FairlaneRequest');
   }
 
-  async acquire(ticket: Ticket, signal: AbortSignal | undefined): Promise<Permit> {
-    const { engine } = this;
-    if (ticket.state === 'waiting' || this.waking > 0) {
-      await this.decision(ticket, signal);
-      this.waking--;
-    }
-    this.checkMayRun(ticket, signal);
-    const release = (settlement: Settlement = {}): void => {
-      if (ticket.state === 'ended') return;
-      try {
-        checkSettlement(settlement);
-        engine.end(ticket, settlement);
-      } finally {
-        // A bad settlement is the caller's error, but it must not cost a slot.
-        engine.end(ticket);
-      }
-    };
-    return { limits: engine.limitsOf(ticket), release };
+  wait(): void {
+    const { ticket, signal } = this;
+    if (ticket.state !== 'waiting') this.onDecision();
+    else ticket.onDecision = signal === undefined ? this.onDecision.bind(this) : this.alsoOnAbort(signal);
   }
 
-  /**
-   * Resolves when a ticket has stopped waiting, or its caller has aborted it. Awaiting it gives the caller's work its
-   * own async context, and keeps it out of the stack of whoever made room.
-   */
-  private decision(ticket: Ticket, signal: AbortSignal | undefined): Promise<void> {
-    return new Promise((resolve) => {
-      const wake = (): void => {
-        this.waking++;
-        resolve();
-      };
-      if (ticket.state !== 'waiting') wake();
-      else ticket.onDecision = signal === undefined ? wake : this.alsoOnAbort(ticket, signal, wake);
-    });
+  proceed(): void {
+    const { ticket, signal, task } = this;
+    const { engine } = this.claims;
+    if (ticket.refusal !== undefined) this.fail(new RefusedError(ticket.refusal, engine.limitsOf(ticket)));
+    else if (signal?.aborted) this.fail(signal.reason);
+    else if (task === undefined) this.resolve(permitFor(engine, ticket));
+    else this.run(task);
   }
 
-  private alsoOnAbort(ticket: Ticket, signal: AbortSignal, wake: () => void): () => void {
+  private onDecision(): void {
+    this.claims.proceedSoon(this);
+  }
+
+  private alsoOnAbort(signal: AbortSignal): () => void {
     const finish = (): void => {
       unwatch();
-      wake();
+      this.onDecision();
     };
     const unwatch = watchAbort(signal, () => {
-      this.engine.end(ticket);
+      this.claims.engine.end(this.ticket);
       finish();
     });
     return finish;
   }
 
-  private checkMayRun(ticket: Ticket, signal: AbortSignal | undefined): void {
-    const { engine } = this;
-    if (ticket.refusal !== undefined) throw new RefusedError(ticket.refusal, engine.limitsOf(ticket));
-    if (!signal?.aborted) return;
-    engine.end(ticket, { outcome: 'ignore' });
-    throw signal.reason;
+  private run(task: Task<unknown>): void {
+    this.context = new Context(this.signal);
+    let result: Promise<unknown>;
+    try {
+      result = Promise.resolve(task(this.context));
+    } catch (error) {
+      result = Promise.reject(error);
+    }
+    result.then(this.succeed.bind(this), this.fail.bind(this));
   }
+
+  private succeed(value: unknown): void {
+    this.claims.engine.end(this.ticket, this.context?.settlement);
+    this.resolve(value);
+  }
+
+  private fail(error: unknown): void {
+    this.claims.engine.end(this.ticket, { outcome: 'ignore', ...this.context?.settlement });
+    this.resolve(Promise.reject(error));
+  }
+}
+
+/** Turns the engine's tickets into the promises of `run` and `acquire`, and lets their callers go on in order. */
+export class Claims {
+  /** Claims that have their decision. They go on together in a microtask, outside the stack of whoever made room. */
+  private decided: Claim[] = [];
+
+  constructor(readonly engine: Engine) {}
+
+  /** Resolves to the task's result or, without a task, to a permit. */
+  make<T>(ticket: Ticket, signal: AbortSignal | undefined, task?: Task<T>): Promise<T> {
+    const claim = new Claim(this, ticket, signal, task);
+    if (ticket.state !== 'waiting' && this.decided.length === 0) claim.proceed();
+    else claim.wait();
+    return claim.promise as Promise<T>;
+  }
+
+  proceedSoon(claim: Claim): void {
+    if (this.decided.push(claim) === 1) RESOLVED.then(this.proceedAll);
+  }
+
+  private readonly proceedAll = (): void => {
+    for (const claim of this.decided) claim.runInAsyncScope(claim.proceed, claim);
+    this.decided = [];
+  };
+}
+
+function permitFor(engine: Engine, ticket: Ticket): Permit {
+  const release = (settlement: Settlement = {}): void => {
+    if (ticket.state === 'ended') return;
+    try {
+      checkSettlement(settlement);
+      engine.end(ticket, settlement);
+    } finally {
+      // A bad settlement is the caller's error, but it must not cost a slot.
+      engine.end(ticket);
+    }
+  };
+  return { limits: engine.limitsOf(ticket), release };
 }

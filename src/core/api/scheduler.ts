@@ -55,7 +55,7 @@ export class Scheduler {
   run<T>(request: SchedulerRequest, task: (context: TaskContext) => T | PromiseLike<T>): Promise<T> {
     try {
       if (typeof task !== 'function') throw badArgument('task', 'a function', task);
-      return this.claims.run(this.submit(request), request.signal, task);
+      return this.claims.make(this.submit(request), request.signal, task);
     } catch (error) {
       return Promise.reject(error);
     }
@@ -63,7 +63,7 @@ export class Scheduler {
 
   /** Waits for a slot, for work that does not fit in one function. The caller must release the permit. */
   async acquire(request: SchedulerRequest): Promise<Permit> {
-    return this.claims.acquire(this.submit(request), request.signal);
+    return this.claims.make<Permit>(this.submit(request), request.signal);
   }
 
   /** Puts a whole new policy in force, and keeps queues and balances. A bad one throws and changes nothing. */

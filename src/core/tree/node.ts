@@ -11,6 +11,10 @@ export class Node extends Flow {
   weight = 1;
   /** How many requests wait in it or below it, held or not. */
   waiting = 0;
+  /** Only a branch has them. */
+  declare readonly members: RoundRobin<Node> | undefined;
+  /** Only a group has one. */
+  declare readonly key: string | undefined;
 
   constructor(public parent: Branch | undefined) {
     super();
@@ -29,17 +33,17 @@ export class Node extends Flow {
   isIn(path: readonly string[]): boolean {
     let { parent } = this;
     for (let level = path.length - 1; level >= 0; level--) {
-      if (!(parent instanceof Group) || parent.key !== path[level]) return false;
-      parent = parent.parent;
+      if (parent?.key !== path[level]) return false;
+      parent = parent?.parent;
     }
-    return !(parent instanceof Group);
+    return parent?.key === undefined;
   }
 }
 
 /** A node that shares its service among its members. */
 export class Branch extends Node {
   /** The members that are ready. */
-  readonly members = new RoundRobin<Node>();
+  override readonly members = new RoundRobin<Node>();
   /** How many members have something waiting, held or not. */
   waitingMembers = 0;
   /** The members that are groups, by key. */
@@ -52,7 +56,7 @@ export class Group extends Branch {
 
   constructor(
     parent: Branch,
-    readonly key: string,
+    override readonly key: string,
   ) {
     super(parent);
   }

@@ -43,8 +43,10 @@ export class Priorities {
   }
 
   next(): Level | undefined {
+    const { levels } = this;
     let chosen: Level | undefined;
-    for (const level of this.levels) {
+    for (let index = 0; index < levels.length; index++) {
+      const level = levels[index] as Level;
       if (level.members.size === 0) continue;
       if (chosen === undefined || level.owed * ROUNDING < (1 - level.floor) * this.nextCharge(chosen))
         chosen = level;

@@ -1,5 +1,4 @@
 import type { Ranked } from '../../util/heap.js';
-import { type Link, List } from '../../util/list.js';
 import { RankedQueue } from '../../util/ranked-queue.js';
 import { FIRST_NUMBERING, type Numbering } from './numbering.js';
 
@@ -22,9 +21,11 @@ export class Flow implements Ranked {
   numbering: Numbering | undefined = undefined;
   order = 0;
   heapIndex = -1;
-  previous: this | undefined = undefined;
-  next: this | undefined = undefined;
-  expressLink: Link<Flow> | undefined = undefined;
+  before: this | undefined = undefined;
+  after: this | undefined = undefined;
+  /** Its neighbours in the express lane, which is a ring. */
+  expressBefore: this | undefined = undefined;
+  expressAfter: this | undefined = undefined;
 }
 
 /**
@@ -41,7 +42,8 @@ export class RoundRobin<T extends Flow> {
   /** Rounds that have passed, less those that a class with `weightPer: client` has paid for. */
   unpaidRounds = 0;
   private readonly ordinary = new RankedQueue<T>();
-  private readonly express = new List<Flow>();
+  /** The first in the express lane. */
+  private express: T | undefined = undefined;
   private round = 0;
   private numbering = FIRST_NUMBERING;
   /** How far the express lane's charges are ahead of the ordinary ones, and how far they may be. */
@@ -68,33 +70,41 @@ export class RoundRobin<T extends Flow> {
 
   leave(flow: T): void {
     this.ordinary.remove(flow);
-    this.review(flow, 0);
+    this.leaveExpress(flow);
   }
 
   /** Whose turn it is. Asking changes nothing. */
   next(): T | undefined {
-    return this.isExpressTurn() ? (this.express.first as T) : this.ordinary.first;
+    return this.isExpressTurn() ? this.express : this.ordinary.first;
   }
 
-  /** Charges `next()` for its turn. Returns whether it paid with credit, which `settle` needs to know. */
-  serve(flow: T, charge: number, weight: number): boolean {
+  /**
+   * Charges `next()` for its turn. Returns whether it paid with credit, which `settle` needs to know. If that `isLast`
+   * of its requests, it is given no new place, and the caller must have it `leave` next.
+   */
+  serve(flow: T, charge: number, weight: number, isLast: boolean): boolean {
+    const step = charge / weight;
     const express = this.isExpressTurn();
     if (!express && flow.rank > this.round) {
       this.unpaidRounds += flow.rank - this.round;
       this.round = flow.rank;
     }
-    this.keepPrecise(charge / weight);
+    if (this.isImprecise(step)) this.renumber();
     // With nobody else waiting, an express turn is at nobody's expense.
-    this.addLead(express && this.size > 1 ? charge : -charge);
+    if (express && this.size > 1) this.addLead(charge);
+    else if (this.lead > 0) this.addLead(-charge);
     this.leaveExpress(flow);
-    this.move(flow, charge / weight, express);
+    const moved = this.move(flow, step, express);
+    if (!isLast) this.replace(flow, step, moved);
     return express;
   }
 
   /** Corrects the charge of an earlier turn. The flow may have left since. */
   settle(flow: T, difference: number, weight: number, express: boolean): void {
     this.addLead(express ? difference : -difference);
-    this.move(flow, difference / weight, express);
+    const step = difference / weight;
+    const moved = this.move(flow, step, express);
+    if (this.has(flow)) this.replace(flow, step, moved);
   }
 
   /**
@@ -129,11 +139,11 @@ export class RoundRobin<T extends Flow> {
   }
 
   private isExpressTurn(): boolean {
-    return this.express.size > 0 && (this.lead === 0 || this.lead < this.maxLead || this.size === 1);
+    return this.express !== undefined && (this.lead === 0 || this.lead < this.maxLead || this.size === 1);
   }
 
   private enter(flow: T, step: number, stepsBehind: number): void {
-    this.keepPrecise(step);
+    if (this.isImprecise(step)) this.renumber();
     if (flow.numbering !== this.numbering) this.convert(flow, step);
     flow.paidUntil = Math.max(flow.paidUntil, this.round - BANKED_TURNS * step);
     flow.rank = Math.max(stepsBehind > 0 ? flow.paidUntil : flow.rank, this.round + stepsBehind * step);
@@ -141,26 +151,42 @@ export class RoundRobin<T extends Flow> {
     this.review(flow, step);
   }
 
-  /** An express turn costs a flow its place in the round only once its credit is gone. */
-  private move(flow: T, step: number, express: boolean): void {
+  /** An express turn costs a flow its place in the round only once its credit is gone. Says whether it did. */
+  private move(flow: T, step: number, express: boolean): boolean {
     flow.paidUntil += step;
     const rank = Math.max(flow.paidUntil, express ? flow.rank : flow.rank + step);
     const moved = rank !== flow.rank;
     flow.rank = rank;
-    if (moved && this.has(flow)) this.ordinary.update(flow);
+    return moved;
+  }
+
+  private replace(flow: T, step: number, moved: boolean): void {
+    if (moved) this.ordinary.update(flow);
     this.review(flow, step);
   }
 
   /** Keeps a flow in the express lane while it waits with credit. A sliver of a step is rounding error. */
   private review(flow: T, step: number): void {
-    if (this.has(flow) && this.round - flow.paidUntil > Math.abs(step) / 1000) {
-      flow.expressLink ??= this.express.push(flow);
-    } else this.leaveExpress(flow);
+    if (this.round - flow.paidUntil > Math.abs(step) / 1000) this.joinExpress(flow);
+    else this.leaveExpress(flow);
+  }
+
+  private joinExpress(flow: T): void {
+    if (flow.expressAfter !== undefined) return;
+    this.express ??= flow;
+    const last = this.express.expressBefore ?? flow;
+    flow.expressBefore = last;
+    flow.expressAfter = this.express;
+    last.expressAfter = this.express.expressBefore = flow;
   }
 
   private leaveExpress(flow: T): void {
-    if (flow.expressLink !== undefined) this.express.remove(flow.expressLink);
-    flow.expressLink = undefined;
+    const { expressBefore: before, expressAfter: after } = flow;
+    if (before === undefined || after === undefined) return;
+    before.expressAfter = after;
+    after.expressBefore = before;
+    if (this.express === flow) this.express = after === flow ? undefined : after;
+    flow.expressBefore = flow.expressAfter = undefined;
   }
 
   private addLead(charge: number): void {
@@ -168,9 +194,12 @@ export class RoundRobin<T extends Flow> {
     this.maxLead = this.lead === 0 ? 0 : Math.max(this.maxLead, BANKED_TURNS * charge);
   }
 
-  /** Numbers the rounds from zero again before they grow so large that `step` would vanish in them. */
-  private keepPrecise(step: number): void {
-    if (step === 0 || this.round < step * PRECISE_STEPS) return;
+  /** Whether the rounds have grown so large that `step` would soon vanish in them. */
+  private isImprecise(step: number): boolean {
+    return this.round >= step * PRECISE_STEPS && step > 0;
+  }
+
+  private renumber(): void {
     this.numbering = this.numbering.from(this.round);
     for (const flow of this.ordinary.values()) this.shift(flow, this.round);
     this.round = 0;

@@ -1,4 +1,4 @@
-import { Branch, type ClassNode, type Node } from './node.js';
+import type { Branch, ClassNode, Node } from './node.js';
 import { type Level, Priorities } from './priorities.js';
 
 /** What a turn is charged when it cost nothing or took no time. A turn for free would never be over. */
@@ -90,10 +90,17 @@ export class Tree<Leaf extends Node> {
   /** Call after taking a request out of a queue. */
   remove(leaf: Leaf): void {
     this.waiting--;
-    for (let node: Node = leaf; node.parent !== undefined; node = node.parent) {
-      if (--node.waiting === 0) node.parent.waitingMembers--;
+    let leaves = leaf.waiting === 1;
+    for (
+      let node: Node = leaf, { parent } = node;
+      parent !== undefined;
+      node = parent, parent = node.parent
+    ) {
+      if (--node.waiting === 0) parent.waitingMembers--;
+      if (!leaves) continue;
+      parent.members.leave(node);
+      leaves = parent.members.size === 0;
     }
-    if (leaf.waiting === 0) this.suspend(leaf);
   }
 
   /** Takes a node out of its parent's round robin. It keeps its place in the round. */
@@ -106,7 +113,7 @@ export class Tree<Leaf extends Node> {
 
   /** Makes a node ready again, with the branches above it. It does nothing if there is nothing to serve below it. */
   resume(node: Node): void {
-    if ((node instanceof Branch ? node.members.size : node.waiting) === 0) return;
+    if ((node.members?.size ?? node.waiting) === 0) return;
     for (; node.parent !== undefined; node = node.parent) if (!node.isReady) this.reenter(node);
   }
 
@@ -118,11 +125,11 @@ export class Tree<Leaf extends Node> {
 
   /** The same below one node, which must have something ready. */
   nextIn(node: Node): Leaf {
-    while (node instanceof Branch) node = node.members.next() as Node;
+    while (node.members !== undefined) node = node.members.next() as Node;
     return node as Leaf;
   }
 
-  /** Charges `next()` for its first request, which is still in it. */
+  /** Charges `next()` for its first request, which is still in it, and which the caller must `remove` next. */
   serve(cls: ClassNode, leaf: Leaf, turn: Turn): void {
     const level = cls.parent as Level;
     const { members, weightPerMember } = cls;
@@ -137,7 +144,8 @@ export class Tree<Leaf extends Node> {
     if (!weightPerMember) members.unpaidRounds = 0;
     const due = weightPerMember && !express ? members.payForRounds(charge) : charge;
     turn.marks |= AMONG_CLASSES;
-    if (level.members.serve(cls, charge, turn.classWeight * (charge / due))) turn.marks |= classMark;
+    if (level.members.serve(cls, charge, turn.classWeight * (charge / due), cls.waiting === 1))
+      turn.marks |= classMark;
     if (this.priorities.levels.length > 1) this.serveLevel(level, turn);
   }
 
@@ -172,7 +180,7 @@ export class Tree<Leaf extends Node> {
     turn.marks = IN_CLASS;
     for (let node: Node = leaf, mark = EXPRESS; ; mark <<= 1) {
       const parent = node.parent as Branch;
-      if (parent.members.serve(node, turn.charge, node.weight)) turn.marks |= mark;
+      if (parent.members.serve(node, turn.charge, node.weight, node.waiting === 1)) turn.marks |= mark;
       if (parent === cls) return node;
       node = parent;
     }
