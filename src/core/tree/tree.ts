@@ -142,6 +142,8 @@ export class Tree<Leaf extends Node> {
     const prepaid = weightPerMember && express && (members.size > 1 || member.waiting === 1);
     turn.classWeight = prepaid ? Infinity : cls.weightWith(members.size);
     if (!weightPerMember) members.unpaidRounds = 0;
+    // What it pays now counts towards the next rounds, or a member whose refunds keep giving it credit would pay twice.
+    else if (express && !prepaid) members.unpaidRounds -= charge;
     const due = weightPerMember && !express ? members.payForRounds(charge) : charge;
     turn.marks |= AMONG_CLASSES;
     if (level.members.serve(cls, charge, turn.classWeight * (charge / due), cls.waiting === 1))
@@ -168,7 +170,7 @@ export class Tree<Leaf extends Node> {
     if (!(marks & AMONG_CLASSES)) return;
 
     const level = cls.parent as Level;
-    if (!(marks & (mark >> 1))) cls.members.unpaidRounds -= (difference * cls.weight) / classWeight;
+    cls.members.unpaidRounds -= (difference * cls.weight) / classWeight;
     level.members.settle(cls, difference, classWeight, (marks & mark) !== 0);
     if (marks & BEFORE_LOWER) this.priorities.earn(level, difference);
     if (marks & BEFORE_HIGHER) this.priorities.redeem(level, difference);
