@@ -29,6 +29,12 @@ export class Classes {
       cls.bucket = bucketFor(settings.refill, cls.bucket, now);
       this.current.set(name, cls);
     }
+    // What still runs in a removed class stays under the `perClient.concurrency` that it shares with the others.
+    const clientConcurrency = policy.perClient.concurrency ?? Infinity;
+    for (const cls of this.all) {
+      if (!this.current.has(cls.name) && cls.settings.inheritsConcurrency)
+        cls.settings = { ...cls.settings, clientConcurrency };
+    }
     this.byPriority = this.all.toSorted((a, b) => b.settings.priority - a.settings.priority);
     this.apply();
   }
