@@ -16,7 +16,7 @@ export class Accounts {
     (client) => this.prune(client, 0),
   );
   readonly groups = new AccountTable((key, firstSeen) => new Account(key, firstSeen));
-  /** How many queues are in groups. Past `client.max`, a client that moves to another group keeps no idle queue. */
+  /** How many queues are in groups. Past `client.max`, a client keeps only one that is idle. */
   private grouped = 0;
 
   configure({ max, newFor }: Policy['client']): void {
@@ -45,7 +45,7 @@ export class Accounts {
   }
 
   close({ queue, groupAccount }: Ticket, now: number): void {
-    queue.open--;
+    if (--queue.open === 0 && this.grouped > this.clients.max) this.prune(queue.client, 1);
     this.clients.release(queue.client, now);
     if (groupAccount !== undefined) this.groups.release(groupAccount, now);
   }
