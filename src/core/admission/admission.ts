@@ -64,7 +64,7 @@ export class Admission {
 
     this.dispatcher.withdraw(ticket);
     this.ledger.refund(ticket, now);
-    const wait = reason === 'closing' ? SECOND : this.drainTime(ticket, now);
+    const wait = reason === 'closing' || reason === 'limit' ? SECOND : this.drainTime(ticket, now);
     return refusalOf(blameless ? 'overloaded' : reason, wait);
   }
 

@@ -203,10 +203,17 @@ export class Engine {
     }
     this.dispatcher.add(ticket);
     this.expiresAt = Math.min(this.expiresAt, now + ticket.queue.cls.settings.maxWait);
+    if (ticket.queue.cls.settings.depth === 0) this.startOrRefuse(ticket, now);
     if (this.dispatcher.waiting <= this.policy.queue.total) return;
     const before = this.dispatcher.waiting;
     this.startAll(now);
     if (this.dispatcher.waiting === before) this.drop(mostExpendable(this.classes.all), 'queue-full', now);
+  }
+
+  /** Under `depth: 0` nothing waits. A request that seemed able to start may not, since its own arrival counts against a reserve. */
+  private startOrRefuse(ticket: Ticket, now: number): void {
+    this.startAll(now);
+    if (ticket.state === 'waiting') this.drop(ticket, 'limit', now);
   }
 
   advance(now: number): void {
