@@ -62,7 +62,7 @@ class Claim extends AsyncResource {
     private readonly claims: Claims,
     private readonly ticket: Ticket,
     private readonly signal: AbortSignal | undefined,
-    private readonly task: Task<unknown> | undefined,
+    readonly task: Task<unknown> | undefined,
   ) {
     super('FairlaneRequest');
   }
@@ -140,7 +140,16 @@ export class Claims {
   }
 
   private readonly proceedAll = (): void => {
-    for (const claim of this.decided) claim.runInAsyncScope(claim.proceed, claim);
+    const { decided } = this;
+    for (let index = 0; index < decided.length; index++) {
+      const claim = decided[index] as Claim;
+      claim.runInAsyncScope(claim.proceed, claim);
+      if (claim.task !== undefined || decided[index + 1]?.task === undefined) continue;
+      // A permit reaches its caller a microtask from now, and the next task must not start before that.
+      this.decided = decided.slice(index + 1);
+      RESOLVED.then(this.proceedAll);
+      return;
+    }
     this.decided = [];
   };
 }

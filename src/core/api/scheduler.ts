@@ -62,8 +62,12 @@ export class Scheduler {
   }
 
   /** Waits for a slot, for work that does not fit in one function. The caller must release the permit. */
-  async acquire(request: SchedulerRequest): Promise<Permit> {
-    return this.claims.make<Permit>(this.submit(request), request.signal);
+  acquire(request: SchedulerRequest): Promise<Permit> {
+    try {
+      return this.claims.make<Permit>(this.submit(request), request.signal);
+    } catch (error) {
+      return Promise.reject(error);
+    }
   }
 
   /** Puts a whole new policy in force, and keeps queues and balances. A bad one throws and changes nothing. */
