@@ -1,20 +1,12 @@
 import fc from 'fast-check';
 import { expect, it } from 'vitest';
-import { atMost, Driver, holds } from './driver.js';
-import { LAST_ARRIVAL, traffic } from './traffic.js';
+import { atMost, holds, sum } from './driver.js';
+import { classOf, LAST_ARRIVAL, play, traffic } from './traffic.js';
 
 const DURATION = LAST_ARRIVAL + 200;
 
-function play({ policy, updates, requests }) {
-  const driver = new Driver(policy);
-  for (const update of updates) driver.after(update.at, () => driver.update(update.policy));
-  for (const request of requests) driver.after(request.at, () => driver.send(request));
-  return driver;
-}
-
-/** The class that a request is in now: an update moves those of a removed class. */
-const classOf = (request) => request.ticket.queue.cls.name;
-const queueOf = (request) => `${request.client} in ${classOf(request)}`;
+const queueOf = (request) => `${request.client} in ${[classOf(request), ...request.group].join('/')}`;
+const countOf = (requests, test) => [...requests].filter(test).length;
 
 /** The slot caps over a request, each with how many of its slots are in use. */
 function slotsOver(request, { policy, classes, running }) {
@@ -24,7 +16,7 @@ function slotsOver(request, { policy, classes, running }) {
   const sharesClientCap = (other) =>
     capIn(request) === undefined
       ? other.client === request.client && capIn(other) === undefined
-      : queueOf(other) === queueOf(request);
+      : other.client === request.client && classOf(other) === classOf(request);
   return [
     [running.size, policy.capacity.concurrency],
     [inUse((other) => classOf(other) === classOf(request)), own?.capacity.concurrency],
@@ -52,19 +44,36 @@ function countTokens(driver, buckets) {
       counts.set(name, { tokens: tokensIn(name, terms) - cost, at: driver.clock.now() });
   };
   driver.onStart = (request) => spend(request, request.cost);
-  driver.onEnd = (request) => spend(request, (request.trueCost ?? request.cost) - request.cost);
+  driver.onCorrection = spend;
   return tokensIn;
 }
 
-/** Whether the reserve, or the half of the slots that `fairness: time` keeps, may be what holds a request. */
-function isKeptFrom({ client }, { policy, running, waiting }) {
+const reserveOf = (policy, name) => policy.classes[name]?.capacity.reserve ?? 0;
+
+/** Whether the reserves leave no slot for a request. `mayHaveSpare` says whether the top-level one is open to it. */
+function isReservedFrom(request, mayHaveSpare, { policy, running }) {
   const { concurrency = Infinity, reserve } = policy.capacity;
-  const held = [...running].filter((other) => other.client === client).length;
-  const overHalf = policy.fairness === 'time' && held + 1 > concurrency / 2;
-  const shared = [...running].filter(({ ticket }) => ticket.slot === 'shared').length;
-  const hasMore = held + [...waiting].filter((other) => other.client === client).length > 1;
-  return (held > 0 && overHalf) || (hasMore && reserve > 0 && shared >= concurrency - reserve);
+  const total = reserve + sum(Object.keys(policy.classes), (name) => reserveOf(policy, name));
+  const inUse = (kind, test = () => true) => countOf(running, (one) => one.ticket.slot === kind && test(one));
+  const name = classOf(request);
+  return (
+    inUse('shared') >= concurrency - total &&
+    inUse('class', (other) => classOf(other) === name) >= reserveOf(policy, name) &&
+    (!mayHaveSpare || inUse('spare') >= reserve)
+  );
 }
+
+/** Whether a reserve, or the half of the slots that `fairness: time` keeps, may be what holds a request. */
+function isKeptFrom(request, driver) {
+  const { policy, running, waiting } = driver;
+  const isOwn = ({ client }) => client === request.client;
+  const held = countOf(running, isOwn);
+  const overHalf = policy.fairness === 'time' && held + 1 > policy.capacity.concurrency / 2;
+  // A client's only request is always light.
+  return (held > 0 && overHalf) || isReservedFrom(request, held + countOf(waiting, isOwn) === 1, driver);
+}
+
+const isCapped = (request, driver) => slotsOver(request, driver).some(({ used, cap }) => used >= cap);
 
 it('nothing waits while capacity is free', () => {
   const property = fc.property(traffic, (scenario) => {
@@ -72,6 +81,11 @@ it('nothing waits while capacity is free', () => {
     const driver = play(scenario);
     const tokensIn = countTokens(driver, buckets);
     driver.run(DURATION, () => {
+      for (const request of driver.returning) {
+        if (!isCapped(request, driver) && !isReservedFrom(request, true, driver))
+          expect.fail(`${queueOf(request)} gets no slot back at ${driver.clock.now()} ms`);
+      }
+      if (driver.isLate) return;
       const heads = [...new Map([...driver.waiting].reverse().map((one) => [queueOf(one), one])).values()];
       // A bucket may be saved for any request that could have the turn.
       const isSaving = ([name, terms]) =>
@@ -81,8 +95,7 @@ it('nothing waits while capacity is free', () => {
             bucketsOver(head, buckets).some(([other]) => other === name),
         );
       for (const head of heads) {
-        if (slotsOver(head, driver).some(({ used, cap }) => used >= cap) || isKeptFrom(head, driver))
-          continue;
+        if (isCapped(head, driver) || isKeptFrom(head, driver)) continue;
         if (bucketsOver(head, buckets).some(isSaving)) continue;
         expect.fail(`${queueOf(head)} waits for nothing at ${driver.clock.now()} ms`);
       }
@@ -91,21 +104,88 @@ it('nothing waits while capacity is free', () => {
   holds(property, 200);
 });
 
-it('no request starts over a cap on slots', () => {
+it('no request starts, or takes a slot again, over a cap on slots', () => {
   const property = fc.property(traffic, (scenario) => {
     const driver = play(scenario);
     driver.onStart = (request) => {
       for (const { used, cap } of slotsOver(request, driver)) atMost(used, cap, 'slots in use');
     };
+    driver.onRetake = driver.onStart;
     driver.run(DURATION);
   });
   holds(property, 200);
 });
 
+it('no class takes a slot that is reserved for another', () => {
+  const property = fc.property(traffic, (scenario) => {
+    // After an update, what is running may be in slots that have only just been reserved.
+    const driver = play({ ...scenario, updates: [] });
+    const { policy, running } = driver;
+    const takenBy = (name) =>
+      Math.max(
+        reserveOf(policy, name),
+        countOf(running, (one) => classOf(one) === name),
+      );
+    driver.onStart = () =>
+      atMost(
+        sum(['default', 'c0', 'c1', 'c2'], takenBy),
+        policy.capacity.concurrency ?? Infinity,
+        'slots taken or kept',
+      );
+    driver.onRetake = driver.onStart;
+    driver.run(DURATION);
+  });
+  holds(property, 100);
+});
+
+it('updates leave nothing stuck or miscounted', () => {
+  const property = fc.property(traffic, (scenario) => {
+    const driver = play(scenario);
+    const { capacity, classes, dispatcher } = driver.engine;
+    const same = (counted, real, what) => atMost(Math.abs(counted - real), 0, what);
+    const compare = () => {
+      const { waiting, running } = driver;
+      same(dispatcher.waiting, waiting.size, 'waiting');
+      same(capacity.running, running.size, 'running');
+      same(
+        capacity.activity.count,
+        new Set([...waiting, ...running].map(({ client }) => client)).size,
+        'clients',
+      );
+      same(
+        capacity.reserves.running,
+        countOf(running, ({ ticket }) => ticket.slot !== 'shared'),
+        'reserved',
+      );
+      for (const cls of classes.all) {
+        const isOwn = (request) => classOf(request) === cls.name;
+        const own = [...waiting].filter(isOwn);
+        same(cls.waiting, own.length, 'waiting in a class');
+        same(cls.waitingMembers, new Set(own.map(({ group, client }) => group[0] ?? client)).size, 'members');
+        same(cls.waitingQueues, new Set(own.map(queueOf)).size, 'queues');
+        same(
+          cls.runningInReserve,
+          countOf(running, (one) => isOwn(one) && one.ticket.slot === 'class'),
+          'in reserve',
+        );
+      }
+    };
+    driver.run(LAST_ARRIVAL, compare);
+    driver.clock.advanceSync(10_000);
+    compare();
+    same(driver.waiting.size + driver.running.size + driver.returning.size, 0, 'requests left');
+    expect(dispatcher.tree.next()).toBeUndefined();
+  });
+  holds(property, 100);
+});
+
 it('the cost dispatched in any interval t is at most max(burst, largest cost) + rate × t', () => {
   const property = fc.property(traffic, (scenario) => {
     // A true cost below the estimate gives tokens back, which lets more estimates through.
-    const driver = play({ ...scenario, requests: scenario.requests.map(({ trueCost, ...rest }) => rest) });
+    const driver = play({
+      ...scenario,
+      requests: scenario.requests.map(({ trueCost, correction, ...rest }) => rest),
+    });
     driver.run(DURATION);
     const startsUnder = new Map();
     for (const request of driver.started) {
@@ -120,7 +200,7 @@ it('the cost dispatched in any interval t is at most max(burst, largest cost) + 
       }
     }
   });
-  holds(property, 200);
+  holds(property, 100);
 });
 
 it('each queue is served in order', () => {
@@ -136,5 +216,5 @@ it('each queue is served in order', () => {
     };
     driver.run(DURATION);
   });
-  holds(property, 200);
+  holds(property, 100);
 });

@@ -1,18 +1,18 @@
 import { RoundRobin } from '../../src/core/tree/round-robin.js';
 
-// Unfair dispatchers, to show that the properties can fail. Each replaces the round robins of a new engine.
+// Unfair dispatchers, to show that the properties can fail. Each changes a new engine.
 
 class OldestFirst extends RoundRobin {
   next() {
-    const arrival = (flow) => (flow.arrivals ?? flow).first.arrivedAt;
+    const arrival = (flow) => (flow.members ? arrival(flow.members.next()) : flow.first.arrivedAt);
     const [first, ...others] = this.ordinary.values();
     return others.reduce((oldest, flow) => (arrival(flow) < arrival(oldest) ? flow : oldest), first);
   }
 }
 
 class EqualWeights extends RoundRobin {
-  serve(flow, charge) {
-    return super.serve(flow, charge, 1);
+  serve(flow, charge, _weight, ...rest) {
+    return super.serve(flow, charge, 1, ...rest);
   }
 
   settle(flow, difference, _weight, express) {
@@ -22,14 +22,29 @@ class EqualWeights extends RoundRobin {
 
 class ExpressFirst extends RoundRobin {
   isExpressTurn() {
-    return this.express.size > 0;
+    return this.express !== undefined;
   }
 }
 
 const using = (Order) => (engine) => {
   for (const level of engine.dispatcher.tree.priorities.levels) level.members = new Order();
-  for (const cls of engine.classes.all) cls.members = new Order();
+  for (const cls of engine.classes.all) {
+    cls.members = new Order();
+    const addGroup = cls.addGroup.bind(cls);
+    cls.addGroup = (parent, key) => Object.assign(addGroup(parent, key), { members: new Order() });
+  }
 };
+
+/** Treats every client as if it had no group. */
+export function flattensGroups(engine) {
+  const submit = engine.submit.bind(engine);
+  engine.submit = (client, cls, cost) => submit(client, cls, cost);
+}
+
+/** Gives lower priorities nothing while a higher one waits. */
+export function ignoresFloor(engine) {
+  engine.dispatcher.tree.priorities.earn = () => {};
+}
 
 export const fifo = using(OldestFirst);
 export const ignoresWeights = using(EqualWeights);

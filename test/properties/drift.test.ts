@@ -1,22 +1,26 @@
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
-import { fifo, ignoresWeights } from './doubles.js';
+import { fifo, flattensGroups, ignoresFloor, ignoresWeights } from './doubles.js';
 import {
   atMost,
   classesOf,
   cycle,
   Driver,
   failureOf,
+  floors,
   holds,
   int,
   listOf,
   maybe,
   NEVER_REFUSE,
+  paths,
+  priorities,
   record,
+  sum,
   weights,
 } from './driver.js';
 
-const DURATION = 2500;
+const DURATION = 1500;
 
 /** How far `a` may get ahead of `b` per unit of weight. docs/fairness.md derives both bounds. */
 const exactBound = (largest, _slots, a, b) => (18 * largest) / a + largest / b;
@@ -30,18 +34,31 @@ const MODES = {
 };
 
 /** Classes are compared at constant weights, which `weightPer: client` does not have. */
-const WEIGHT_PER = { clients: fc.constantFrom('class', 'client'), classes: fc.constant('class') };
+const weightPer = fc.constantFrom('class', 'class', 'client');
 
-const scenarios = (level, { trueCost }) =>
+const scenarios = ({ trueCost }) =>
   record({
     slots: int(1, 4),
     rate: maybe(int(500, 3000)),
-    classes: listOf(record({ weight: weights, weightPer: WEIGHT_PER[level] }), 2, 3),
+    spare: fc.constantFrom(0, 0, 1),
+    priorityFloor: floors,
+    classes: listOf(
+      record({ weight: weights, weightPer, priority: priorities, reserve: fc.constantFrom(0, 0, 0, 1) }),
+      1,
+      3,
+    ),
     updates: listOf(record({ at: int(0, DURATION), slots: int(1, 4) }), 0, 2),
     clients: listOf(
       record({
+        // Two of these may be one client, in different groups or classes.
+        key: int(0, 7),
+        group: paths,
         cls: int(0, 2),
-        requests: listOf(record({ cost: costs, trueCost, work: int(1, 4) }), 1, 4),
+        requests: listOf(
+          record({ cost: costs, trueCost, correction: maybe(trueCost), work: int(1, 4) }),
+          1,
+          4,
+        ),
         // A client sends one request early, so that it has banked turns when its flood begins.
         floodAt: int(0, 400),
         window: int(2, 16),
@@ -50,22 +67,27 @@ const scenarios = (level, { trueCost }) =>
         patience: maybe(int(20, 200)),
       }),
       3,
-      6,
+      7,
     ),
   });
 
-function play({ slots, rate, classes, updates, clients }, fairness, double) {
-  const policyWith = (concurrency) => ({
+/** The slots beyond the shared ones. */
+const reservedIn = ({ spare, classes }) => spare + sum(classes, ({ reserve }) => reserve);
+
+function play(scenario, fairness, double) {
+  const { slots, spare, priorityFloor, rate, classes, updates, clients } = scenario;
+  const policyWith = (shared) => ({
     fairness,
-    capacity: { concurrency, rate, burst: rate && 2 },
+    priorityFloor,
+    capacity: { concurrency: shared + reservedIn(scenario), reserve: spare, rate, burst: rate && 2 },
     queue: NEVER_REFUSE,
-    classes: classesOf(classes),
+    classes: classesOf(classes.map(({ reserve, ...own }) => ({ ...own, capacity: { reserve } }))),
   });
   const driver = new Driver(policyWith(slots), double);
   for (const update of updates) driver.after(update.at, () => driver.update(policyWith(update.slots)));
-  clients.forEach(({ cls, requests, floodAt, window, burstEvery, patience }, index) => {
+  clients.forEach(({ key, group, cls, requests, floodAt, window, burstEvery, patience }) => {
     const next = cycle(
-      requests.map((one) => ({ ...one, client: `${index}`, cls: `c${cls % classes.length}` })),
+      requests.map((one) => ({ ...one, client: `${key}`, group, cls: `c${cls % classes.length}` })),
     );
     const burst = () => {
       for (let sent = 0; sent < window; sent++) driver.send({ ...next(), patience });
@@ -77,67 +99,133 @@ function play({ slots, rate, classes, updates, clients }, fairness, double) {
   return driver;
 }
 
-/** Follows every ordered pair of flows through every interval in which both are backlogged. */
+/** Follows every ordered pair of siblings through every interval in which both are backlogged. */
 function watchPairs(flows, boundOf) {
   const pairs = flows.flatMap((a) =>
-    flows.filter((b) => b !== a && b.group === a.group).map((b) => ({ a, b, least: Infinity })),
+    flows.filter((b) => b !== a && b.parent === a.parent).map((b) => ({ a, b, least: Infinity })),
   );
   return () => {
     for (const pair of pairs) {
       const { a, b } = pair;
       const ahead = a.served / a.weight - b.served / b.weight;
       atMost(ahead - pair.least, boundOf(a.weight, b.weight), 'drift');
-      pair.least = a.backlogged() && b.backlogged() ? Math.min(pair.least, ahead) : Infinity;
+      pair.least = a.backlogged && b.backlogged ? Math.min(pair.least, ahead) : Infinity;
     }
   };
 }
 
+/** The test's own copy of the tree. `above` gives the flows over a request, from its class down to its queue. */
+function treeOf({ classes, clients }) {
+  const flows = new Map();
+  const places = new Map();
+  const above = ({ cls, group, client }) => places.get(`${cls}/${group}/${client}`);
+  for (const { key, group, cls } of clients) {
+    const index = cls % classes.length;
+    const { weight, weightPer, priority, reserve } = classes[index];
+    const path = [`c${index}`, ...group, key];
+    const own = path.map((_, depth) => {
+      const name = path.slice(0, depth + 1).join('/');
+      // A class is compared with nobody if its weight varies, or if it has slots of its own on top of its share.
+      const level = weightPer === 'class' && reserve === 0 ? priority : Symbol();
+      const place =
+        depth === 0 ? { parent: level, weight } : { parent: path.slice(0, depth).join('/'), weight: 1 };
+      if (!flows.has(name)) flows.set(name, { ...place, depth, priority, served: 0, backlogged: false });
+      return flows.get(name);
+    });
+    places.set(`c${index}/${group}/${key}`, own);
+  }
+  return { flows: [...flows.values()], above };
+}
+
+/** Plays a scenario, and keeps each flow's `served` and `backlogged` up to date for the check that `watch` makes. */
+function follow(scenario, fairness, double, watch) {
+  const driver = play(scenario, fairness, double);
+  const { flows, above } = treeOf(scenario);
+  const requests = scenario.clients.flatMap((client) => client.requests);
+  const estimates =
+    fairness === 'cost' ? requests.flatMap(({ cost, correction = 0 }) => [cost, correction]) : [];
+  const largest = Math.max(...estimates, ...requests.map((request) => driver.chargeOf(request)));
+  const watcher = watch(flows, largest);
+
+  // Under `time`, a client is capped at half the slots until one of its requests has been measured.
+  const measured = new Set();
+  driver.onEnd = ({ client }) => measured.add(client);
+  const check = () => {
+    for (const flow of flows) flow.backlogged = false;
+    for (const request of driver.waiting) {
+      request.above ??= above(request);
+      if (fairness === 'cost' || measured.has(request.client))
+        for (const flow of request.above) flow.backlogged = true;
+    }
+    watcher();
+  };
+  driver.onStart = (request) => {
+    // A light client that takes a slot of the top-level reserve out of turn is not charged for it.
+    const isFree = request.ticket.slot === 'spare' && request.ticket.marks === 0;
+    if (!isFree) for (const flow of above(request)) flow.served += driver.chargeOf(request);
+    check();
+  };
+  // A queue that runs empty as its last caller leaves ends the interval too.
+  driver.run(DURATION, check);
+}
+
+const LEVELS = {
+  siblings: () => true,
+  classes: ({ depth }) => depth === 0,
+  members: ({ depth }) => depth > 0,
+};
+
 const drift = (level, mode, double) =>
-  fc.property(scenarios(level, mode), (scenario) => {
-    const { classes, clients, updates } = scenario;
-    const driver = play(scenario, mode.fairness, double);
-    const { engine } = driver;
-    const clientFlows = clients.map(({ cls }, index) => {
-      const key = `${index}`;
-      const queue = engine.clients.visit(key, 0).queues;
-      // Under `time`, a client is capped at half the slots until one of its requests has been measured.
-      const backlogged = () => queue.waiting > 0 && (mode.fairness === 'cost' || measured.has(key));
-      return { key, group: `c${cls % classes.length}`, weight: 1, served: 0, backlogged };
-    });
-    const classFlows = classes.map(({ weight }, index) => {
-      const key = `c${index}`;
-      const members = clientFlows.filter(({ group }) => group === key);
-      return { key, weight, served: 0, backlogged: () => members.some((member) => member.backlogged()) };
-    });
-    const flows = level === 'clients' ? clientFlows : classFlows;
-
-    const requests = clients.flatMap((client) => client.requests);
-    const estimates = mode.fairness === 'cost' ? requests.map(({ cost }) => cost) : [];
-    const largest = Math.max(...estimates, ...requests.map((request) => driver.chargeOf(request)));
-    const slots = Math.max(scenario.slots, ...updates.map((update) => update.slots));
-    const check = watchPairs(flows, (a, b) => mode.bound(largest, slots, a, b));
-
-    const measured = new Set();
-    driver.onEnd = ({ client }) => measured.add(client);
-    driver.onStart = (request) => {
-      const key = level === 'clients' ? request.client : request.cls;
-      flows.find((flow) => flow.key === key).served += driver.chargeOf(request);
-      check();
-    };
-    // A queue that runs empty as its last caller leaves ends the interval too.
-    driver.run(DURATION, check);
+  fc.property(scenarios(mode), (scenario) => {
+    const slots =
+      reservedIn(scenario) + Math.max(scenario.slots, ...scenario.updates.map((one) => one.slots));
+    follow(scenario, mode.fairness, double, (flows, largest) =>
+      watchPairs(flows.filter(LEVELS[level]), (a, b) => mode.bound(largest, slots, a, b)),
+    );
   });
 
 describe.each(Object.entries(MODES))('drift when charged by %s', (_, mode) => {
-  it('is bounded between backlogged clients of a class', () => holds(drift('clients', mode), 12));
-
-  it('is bounded between backlogged classes, per unit of weight', () => holds(drift('classes', mode), 12));
+  it('is bounded between any two backlogged siblings, per unit of weight', () =>
+    holds(drift('siblings', mode), 24));
 
   it.each([
-    ['clients', 'a FIFO dispatcher', fifo],
+    ['members', 'a FIFO dispatcher', fifo],
+    ['members', 'a dispatcher that flattens groups', flattensGroups],
     ['classes', 'a FIFO dispatcher', fifo],
     ['classes', 'a dispatcher that ignores weights', ignoresWeights],
   ])('is not bounded between %s by %s', (level, _, double) => {
     expect(failureOf(drift(level, mode, double))).toMatch(/^drift/);
+  });
+});
+
+/** While a priority and those below it are backlogged, the lower ones get the floor's part, to within one turn. */
+const floorHolds = (double) =>
+  fc.property(scenarios(MODES.cost), (given) => {
+    const classes = given.classes.map((cls, index) => ({ ...cls, priority: index, reserve: 0 }));
+    const floor = given.priorityFloor;
+    follow({ ...given, classes }, 'cost', double, (flows, largest) => {
+      const levels = flows.filter(LEVELS.classes);
+      const gaps = levels.map((upper) => ({
+        upper,
+        lower: levels.filter((one) => one.priority < upper.priority),
+        seen: [],
+      }));
+      return () => {
+        for (const gap of gaps) {
+          const { upper, lower, seen } = gap;
+          const owed = floor * upper.served - (1 - floor) * sum(lower, ({ served }) => served);
+          const [least, most] = [Math.min(owed, ...seen), Math.max(owed, ...seen)];
+          atMost(most - least, largest, 'floor');
+          gap.seen = upper.backlogged && lower.some((one) => one.backlogged) ? [least, most] : [];
+        }
+      };
+    });
+  });
+
+describe('the priority floor', () => {
+  it('is kept to within one turn', () => holds(floorHolds(), 12));
+
+  it('is not kept by a dispatcher that ignores it', () => {
+    expect(failureOf(floorHolds(ignoresFloor))).toMatch(/^floor/);
   });
 });

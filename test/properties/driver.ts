@@ -26,6 +26,11 @@ export const listOf = (arbitrary, minLength, maxLength) =>
 export const record = (fields) => fc.record(fields, { noNullPrototype: true });
 
 export const weights = fc.constantFrom(1, 2, 4, 0.5, 2.5, 7);
+export const priorities = fc.constantFrom(0, 0, 0, 1, -1);
+export const floors = fc.constantFrom(0.1, 0, 0.3);
+
+/** Up to four levels of groups. With so few keys, paths often share a beginning, and clients stand beside groups. */
+export const paths = listOf(fc.constantFrom('x', 'x', 'y'), 0, 4);
 export const NEVER_REFUSE = { depth: Infinity, total: Infinity, maxWait: Infinity };
 
 /** Classes named c0, c1 and so on. */
@@ -40,15 +45,25 @@ export function cycle(items) {
 /**
  * Plays the callers and the backend of a real engine, in virtual time, and keeps its own books.
  *
- * A request is `{ client, cls, cost, work, trueCost, patience }`: it holds its slot for `work` ms, and its
- * caller leaves if it has waited for `patience` ms.
+ * A request is `{ client, group, cls, cost, work, trueCost, patience, pause, correction }`. It holds its slot for
+ * `work` ms, and its caller leaves if it has waited for `patience` ms. With a `pause`, it gives its slot back half-way
+ * and asks for one again that many ms later. A `correction` is the cost that it reports after a third of its work.
  */
 export class Driver {
   clock = new ManualClock();
   waiting = new Set();
   running = new Set();
+  returning = new Set();
   started = [];
+  /** How late the engine's timers fire, in ms. */
+  lateness = 0;
+  /** When each of the engine's timers is due. */
+  timers = new Set();
   onStart = () => {};
+  onRetake = () => {};
+  onRefusal = () => {};
+  /** Hears of each change to the cost of a request that has started. */
+  onCorrection = () => {};
   onEnd = () => {};
   sent = 0;
 
@@ -56,8 +71,27 @@ export class Driver {
     this.policy = policy;
     // The latest settings of every class. What still runs in a removed class stays under that class's caps.
     this.classes = { ...policy.classes };
-    this.engine = new Engine(parsePolicy(policy), this.clock);
+    const clock = { now: () => this.clock.now(), setTimer: (action, ms) => this.setLateTimer(action, ms) };
+    this.engine = new Engine(parsePolicy(policy), clock);
     double(this.engine);
+  }
+
+  /** Whether the engine is waiting for a timer that should have fired. */
+  get isLate() {
+    return [...this.timers].some(({ at }) => at <= this.clock.now());
+  }
+
+  setLateTimer(action, ms) {
+    const timer = { at: this.clock.now() + ms };
+    this.timers.add(timer);
+    const cancel = this.clock.setTimer(() => {
+      this.timers.delete(timer);
+      action();
+    }, ms + this.lateness);
+    return () => {
+      this.timers.delete(timer);
+      cancel();
+    };
   }
 
   update(policy) {
@@ -72,9 +106,9 @@ export class Driver {
 
   send(fields) {
     const { classes } = this.engine;
-    const request = { cost: 1, work: 1, ...fields, id: this.sent++ };
+    const request = { cost: 1, work: 1, group: [], ...fields, id: this.sent++ };
     const cls = classes.current.get(request.cls) ?? classes.default;
-    const ticket = this.engine.submit(request.client, cls, request.cost);
+    const ticket = this.engine.submit(request.client, cls, request.cost, request.group);
     request.ticket = ticket;
     this.waiting.add(request);
     if (ticket.state === 'waiting') ticket.onDecision = () => this.decide(request);
@@ -98,23 +132,57 @@ export class Driver {
   }
 
   /** What a request's turn is finally charged. One that is free counts as 0.01. */
-  chargeOf({ cost, trueCost = cost, work }) {
+  chargeOf({ cost, correction = cost, trueCost = correction, work }) {
     return (this.policy.fairness === 'time' ? work : trueCost) || 0.01;
   }
 
   decide(request) {
     this.waiting.delete(request);
-    if (request.ticket.state === 'refused') return;
+    if (request.ticket.state === 'refused') return this.onRefusal(request);
+    const { work, pause, correction, ticket } = request;
     request.startedAt = this.clock.now();
     this.running.add(request);
     this.started.push(request);
-    this.after(request.work, () => {
-      this.running.delete(request);
-      this.onEnd(request);
-      this.engine.end(request.ticket, { cost: request.trueCost });
-    });
+    if (correction !== undefined) {
+      this.after(work / 3, () => {
+        this.correct(request, correction);
+        this.engine.correctCost(ticket, correction);
+      });
+    }
+    if (pause === undefined) this.after(work, () => this.finish(request));
+    else this.after(work / 2, () => this.giveBack(request));
     this.onStart(request);
     request.whenStarted?.();
+  }
+
+  correct(request, cost) {
+    this.onCorrection(request, cost - (request.corrected ?? request.cost));
+    request.corrected = cost;
+  }
+
+  giveBack(request) {
+    const { ticket, pause, work } = request;
+    const goOn = () => {
+      this.returning.delete(request);
+      this.running.add(request);
+      this.after(work / 2, () => this.finish(request));
+      this.onRetake(request);
+    };
+    this.running.delete(request);
+    this.engine.giveSlotBack(ticket);
+    this.after(pause, () => {
+      this.returning.add(request);
+      this.engine.retakeSlot(ticket);
+      if (ticket.state === 'returning') ticket.onDecision = goOn;
+      else goOn();
+    });
+  }
+
+  finish(request) {
+    this.running.delete(request);
+    if (request.trueCost !== undefined) this.correct(request, request.trueCost);
+    this.onEnd(request);
+    this.engine.end(request.ticket, { cost: request.trueCost });
   }
 
   abandon(request) {

@@ -17,7 +17,19 @@ import {
 } from './driver.js';
 
 const requests = listOf(record({ cost: int(1, 5), work: int(1, 5) }), 1, 3);
+
+/** Where the contest is: how many groups the rivals share, and how many each then has to itself. */
+const places = record({ shared: int(0, 4), own: int(0, 2) }).map(({ shared, own }) => ({
+  shared,
+  own: Math.min(own, 4 - shared),
+}));
+const at = ({ shared, own }, client) => ({
+  client,
+  group: [...Array(shared).fill('shared'), ...Array(own).fill(client)],
+});
+
 const crowds = record({
+  place: places,
   slots: int(1, 3),
   regulars: listOf(requests, 1, 3),
   strangers: requests,
@@ -26,16 +38,16 @@ const crowds = record({
 });
 
 /** Backlogged regulars, and a stream of keys that each bring one request and one banked turn. */
-function crowded({ slots, regulars, strangers, crowd }, fairness, double) {
+function crowded({ place, slots, regulars, strangers, crowd }, fairness, double) {
   const driver = new Driver({ fairness, capacity: { concurrency: slots }, queue: NEVER_REFUSE }, double);
   regulars.forEach((own, index) => {
-    driver.flood(8, cycle(own.map((request) => ({ ...request, client: `regular ${index}` }))));
+    driver.flood(8, cycle(own.map((request) => ({ ...request, ...at(place, `regular ${index}`) }))));
   });
   // Under `time`, the regulars are not held by a cap once they have been measured.
   driver.clock.advanceSync(100);
   const warmUp = driver.started.length;
   const nextStranger = cycle(strangers);
-  driver.flood(crowd, () => ({ ...nextStranger(), client: `stranger ${driver.sent}` }));
+  driver.flood(crowd, () => ({ ...nextStranger(), ...at(place, `stranger ${driver.sent}`) }));
   driver.clock.advanceSync(3000);
 
   const largest = Math.max(...[...regulars.flat(), ...strangers].map((request) => driver.chargeOf(request)));
@@ -58,9 +70,10 @@ function worstRun(turns, amountOf) {
 const takesHalf = (fairness, double) =>
   fc.property(crowds, (scenario) => {
     const { turns, burst } = crowded(scenario, fairness, double);
-    const lead = worstRun(turns, ({ ticket, charge }) => (ticket.marks & EXPRESS ? charge : -charge));
+    const mark = EXPRESS << scenario.place.own;
+    const lead = worstRun(turns, ({ ticket, charge }) => (ticket.marks & mark ? charge : -charge));
     atMost(lead, burst, 'express lead');
-    expect(turns.some(({ ticket }) => ticket.marks & EXPRESS)).toBe(true);
+    expect(turns.some(({ ticket }) => ticket.marks & mark)).toBe(true);
   });
 
 const nobodyStarves = (fairness, double) =>
@@ -85,13 +98,14 @@ const noClassStarves = (fairness) =>
       weightPer: fc.constantFrom('class', 'client'),
       crowd: int(1, 4),
       spare: fc.boolean(),
+      own: int(0, 2),
     }),
-    ({ weight, weightPer, crowd, spare }) => {
+    ({ weight, weightPer, crowd, spare, own }) => {
       const classes = classesOf([{ weight, weightPer }]);
       const driver = new Driver({ fairness, capacity: { concurrency: 1 }, queue: NEVER_REFUSE, classes });
       driver.flood(4, () => ({ client: 'regular' }));
       const sendStranger = () => {
-        const request = { client: `stranger ${driver.sent}`, cls: 'c0' };
+        const request = { ...at({ shared: 0, own }, `stranger ${driver.sent}`), cls: 'c0' };
         const handOver = () => {
           sendStranger();
           driver.abandon(left);
@@ -110,27 +124,29 @@ const noClassStarves = (fairness) =>
     },
   );
 
-/** A light client, or a light class, among floods that have used up their own credit. */
+/** A light client, group or class, among floods that have used up their own credit. */
 const goesNext = (fairness, double) =>
   fc.property(
     record({
+      place: places,
       floods: int(2, 8),
       weight: weights,
       ownClass: fc.boolean(),
       gaps: listOf(int(150, 250), 1, 8),
       work: int(1, 3),
     }),
-    ({ floods, weight, ownClass, gaps, work }) => {
+    ({ place, floods, weight, ownClass, gaps, work }) => {
       const classes = classesOf([{ weight }]);
       const driver = new Driver(
         { fairness, capacity: { concurrency: 1 }, queue: NEVER_REFUSE, classes },
         double,
       );
-      for (let index = 0; index < floods; index++) driver.flood(4, () => ({ client: `${index}`, work }));
+      for (let index = 0; index < floods; index++)
+        driver.flood(4, () => ({ ...at(place, `${index}`), work }));
       for (const gap of gaps) {
         driver.clock.advanceSync(gap);
         const before = driver.started.length;
-        const light = driver.send({ client: 'light', cls: ownClass ? 'c0' : 'default', work });
+        const light = driver.send({ ...at(place, 'light'), cls: ownClass ? 'c0' : 'default', work });
         driver.clock.advanceSync(work);
         atMost(driver.started[before] === light ? 0 : 1, 0, 'overtaken');
       }
@@ -144,7 +160,7 @@ describe.each(['cost', 'time'])('the express lane, charged by %s', (fairness) =>
 
   it('starves no class under one-off keys in another', () => holds(noClassStarves(fairness), 12));
 
-  it('gives a light client or class the next free slot', () => holds(goesNext(fairness), 12));
+  it('gives a light client, group or class the next free slot', () => holds(goesNext(fairness), 12));
 
   it('breaks those promises without its limit, and in a FIFO dispatcher', () => {
     expect(failureOf(takesHalf(fairness, unlimitedExpress))).toMatch(/^express lead/);

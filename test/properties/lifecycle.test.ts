@@ -25,12 +25,18 @@ it('every request ends exactly once, and leaves no slot, timer or listener', asy
     const scheduler = createScheduler(policy, { clock });
     const neverAborted = new AbortController();
 
-    const call = async ({ at, client, cls, cost, trueCost, work, patience }, index) => {
+    const call = async ({ at, client, group, cls, cost, trueCost, work, patience }, index) => {
       await clock.sleep(at);
       const controller = patience === undefined ? neverAborted : new AbortController();
       const { signal } = controller;
       const cancel = patience === undefined ? undefined : clock.setTimer(() => controller.abort(), patience);
-      const request = { client, class: cls in scheduler.stats().classes ? cls : 'default', cost, signal };
+      const request = {
+        client,
+        group,
+        class: cls in scheduler.stats().classes ? cls : 'default',
+        cost,
+        signal,
+      };
       let runs = 0;
       const error = await STYLES[index % STYLES.length](scheduler, request, async () => {
         runs++;

@@ -1,6 +1,7 @@
 import { sum } from './driver.js';
 
 // Weighted max-min shares by water-filling. It shares no code, and no method, with the scheduler.
+// A member's demand is a number for a client, and a list of its members' demands for a group.
 
 /** The highest level at which `usedAt` is within `supply`, by bisection. */
 function levelFor(supply, usedAt) {
@@ -13,18 +14,44 @@ function levelFor(supply, usedAt) {
   return low;
 }
 
-const filled = (demands, level) => sum(demands, (demand) => Math.min(demand, level));
+const totalOf = (demand) => (Array.isArray(demand) ? sum(demand, totalOf) : demand);
+const filled = (demands, level) => sum(demands, (demand) => Math.min(totalOf(demand), level));
 
-function classShare({ weight, weightPer, cap = Infinity, demands }, level) {
-  if (weightPer === 'client') return Math.min(cap, filled(demands, weight * level));
-  return Math.min(cap, weight * level, filled(demands, Infinity));
+/** Splits a share equally among members, and each group's part among its own. */
+function split(share, demand) {
+  if (!Array.isArray(demand)) return share;
+  const level = levelFor(share, (tried) => filled(demand, tried));
+  return demand.map((member) => split(Math.min(totalOf(member), level), member));
 }
 
-/** For each class `{ weight, weightPer, cap, demands }`, what each of its clients gets of `supply`. */
-export function maxMin(supply, classes) {
-  const level = levelFor(supply, (tried) => sum(classes, (cls) => classShare(cls, tried)));
-  return classes.map((cls) => {
-    const each = levelFor(classShare(cls, level), (tried) => filled(cls.demands, tried));
-    return cls.demands.map((demand) => Math.min(demand, each));
-  });
+/** What a class has from its reserved slots, and what it has from the shared rest at some level. */
+const reservedFor = ({ reserve = 0, demands }) => Math.min(reserve, totalOf(demands));
+function sharedFor(cls, level) {
+  const { weight, weightPer, cap = Infinity, demands } = cls;
+  const wanted = Math.min(cap, totalOf(demands)) - reservedFor(cls);
+  return Math.min(wanted, weightPer === 'client' ? filled(demands, weight * level) : weight * level);
+}
+
+/** Each class's part of `supply`. The highest priority has all that it wants, but for the floor of those below it. */
+function byPriority(supply, classes, floor) {
+  if (classes.length === 0) return [];
+  const highest = Math.max(...classes.map(({ priority = 0 }) => priority));
+  const upper = classes.filter(({ priority = 0 }) => priority === highest);
+  const lower = classes.filter((cls) => !upper.includes(cls));
+  const usedBy = (some, level) => sum(some, (cls) => sharedFor(cls, level));
+  const kept = Math.min(floor * supply, usedBy(lower, Infinity));
+  const level = levelFor(supply - kept, (tried) => usedBy(upper, tried));
+  return [
+    ...upper.map((cls) => [cls, sharedFor(cls, level)]),
+    ...byPriority(supply - usedBy(upper, level), lower, floor),
+  ];
+}
+
+/**
+ * For each class `{ weight, weightPer, priority, reserve, cap, demands }`, what each of its clients gets of `supply`,
+ * in the shape of `demands`.
+ */
+export function maxMin(supply, classes, floor = 0) {
+  const shared = new Map(byPriority(supply - sum(classes, ({ reserve = 0 }) => reserve), classes, floor));
+  return classes.map((cls) => split(reservedFor(cls) + shared.get(cls), cls.demands));
 }

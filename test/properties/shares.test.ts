@@ -1,17 +1,20 @@
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
-import { fifo, ignoresWeights } from './doubles.js';
+import { fifo, flattensGroups, ignoresFloor, ignoresWeights } from './doubles.js';
 import {
   atMost,
   classesOf,
   cycle,
   Driver,
   failureOf,
+  floors,
   holds,
   int,
   listOf,
   maybe,
   NEVER_REFUSE,
+  paths,
+  priorities,
   record,
   sum,
   weights,
@@ -24,7 +27,10 @@ const MEASURED = 5000;
 const TOLERANCE = 0.01;
 
 const client = record({
-  requests: listOf(record({ cost: int(1, 4), work: int(1, 4) }), 1, 3),
+  group: paths,
+  /** Whether it has the key of its class's first client, and so is that client in another group. */
+  isNamesake: fc.boolean(),
+  requests: listOf(record({ cost: int(1, 4), correction: maybe(int(1, 4)), work: int(1, 4) }), 1, 3),
   /** The percentage of the capacity that it asks for. Without one, it floods. */
   asks: maybe(int(2, 50)),
   window: int(4, 16),
@@ -32,14 +38,18 @@ const client = record({
 
 const scenarios = record({
   slots: int(1, 2),
+  spare: fc.constantFrom(0, 0, 0, 1),
+  priorityFloor: floors,
   classes: listOf(
     record({
       weight: weights,
       firstWeight: weights,
+      priority: priorities,
+      reserve: fc.constantFrom(0, 0, 0, 1),
       weightPer: fc.constantFrom('class', 'client'),
       capPercent: maybe(int(5, 60)),
       clientCapPercent: maybe(int(5, 40)),
-      clients: listOf(client, 1, 4),
+      clients: listOf(client, 1, 5),
     }),
     1,
     3,
@@ -49,12 +59,53 @@ const scenarios = record({
 /** What is scarce, and so what is shared out: the bucket's tokens, or the slots' time. Supply is per millisecond. */
 const MODES = {
   cost: () => ({ supply: 1, capacity: { rate: 1000, burst: 8 }, hasCaps: true }),
-  time: (slots) => ({ supply: slots, capacity: { concurrency: slots }, hasCaps: false }),
+  time: ({ slots, spare, classes }) => {
+    const supply = slots + sum(classes, ({ reserve }) => reserve);
+    return { supply, capacity: { concurrency: supply + spare, reserve: spare }, hasCaps: false };
+  },
 };
 
+/** Leaves out of a scenario what has no max-min share to compare with. */
+function comparable(scenario, fairness) {
+  const hasSlots = fairness === 'time';
+  const spare = hasSlots ? scenario.spare : 0;
+  const classes = scenario.classes.map((cls, c) => {
+    const reserve = hasSlots ? cls.reserve : 0;
+    const clients = cls.clients.map((one, index) => {
+      // One cap over queues in several groups does not split along the tree.
+      const isFree = hasSlots || cls.clientCapPercent === undefined;
+      const isTaken = cls.clients.slice(0, index).some(({ group }) => `${group}` === `${one.group}`);
+      const key = `${c}.${one.isNamesake && isFree && !isTaken ? 0 : index}`;
+      // How much of a reserve a light client uses depends on when its requests come, so beside one all flood.
+      return reserve + spare > 0 ? { ...one, key, asks: undefined, window: 16 } : { ...one, key };
+    });
+    return { ...cls, reserve, clients };
+  });
+  return { ...scenario, spare, classes };
+}
+
+/** Clients as nested lists: a list for each group. */
+function nest(clients, depth = 0) {
+  const groups = new Set(clients.map(({ group }) => group[depth]).filter((key) => key !== undefined));
+  return [
+    ...clients.filter(({ group }) => group.length === depth),
+    ...[...groups].map((key) =>
+      nest(
+        clients.filter(({ group }) => group[depth] === key),
+        depth + 1,
+      ),
+    ),
+  ];
+}
+
+const mapLeaves = (tree, of) =>
+  tree.map((member) => (Array.isArray(member) ? mapLeaves(member, of) : of(member)));
+
 const shares = (fairness, double) =>
-  fc.property(scenarios, ({ slots, classes }) => {
-    const { supply, capacity, hasCaps } = MODES[fairness](slots);
+  fc.property(scenarios, (given) => {
+    const scenario = comparable(given, fairness);
+    const { classes, priorityFloor } = scenario;
+    const { supply, capacity, hasCaps } = MODES[fairness](scenario);
     const part = (percent) => (percent === undefined ? Infinity : (supply * percent) / 100);
     const capOf = (percent) => part(hasCaps ? percent : undefined);
     // A small bucket would overflow while its owner waits for a turn, and the cap would not be reached.
@@ -62,12 +113,14 @@ const shares = (fairness, double) =>
     const policyWith = (weightField) => ({
       fairness,
       capacity,
+      priorityFloor,
       queue: NEVER_REFUSE,
       classes: classesOf(
         classes.map((cls) => ({
           weight: cls[weightField],
           weightPer: cls.weightPer,
-          capacity: bucket(cls.capPercent),
+          priority: cls.priority,
+          capacity: { ...bucket(cls.capPercent), reserve: cls.reserve },
           perClient: bucket(cls.clientCapPercent),
         })),
       ),
@@ -78,9 +131,10 @@ const shares = (fairness, double) =>
     driver.after(100, () => driver.update(policyWith('weight')));
 
     classes.forEach(({ clients }, c) => {
-      clients.forEach(({ requests, asks, window }, index) => {
+      clients.forEach((sender) => {
+        const { key, group, requests, asks, window } = sender;
         const next = cycle(
-          requests.map((request) => ({ ...request, cls: `c${c}`, client: `${c}.${index}` })),
+          requests.map((request) => ({ ...request, cls: `c${c}`, client: key, group, sender })),
         );
         const sendSteadily = () =>
           driver.after(driver.chargeOf(driver.send(next())) / part(asks), sendSteadily);
@@ -95,17 +149,22 @@ const shares = (fairness, double) =>
       classes.map((cls) => ({
         ...cls,
         cap: capOf(cls.capPercent),
-        demands: cls.clients.map(({ asks }) => Math.min(part(asks), capOf(cls.clientCapPercent))),
+        demands: mapLeaves(nest(cls.clients), ({ asks }) =>
+          Math.min(part(asks), capOf(cls.clientCapPercent)),
+        ),
       })),
-    );
+      priorityFloor,
+    ).flat(Infinity);
     const measured = driver.started.filter(({ startedAt }) => startedAt >= WARM_UP);
-    for (const [c, row] of expected.entries()) {
-      for (const [index, share] of row.entries()) {
-        const own = measured.filter((request) => request.client === `${c}.${index}`);
-        const got = sum(own, (request) => driver.chargeOf(request)) / MEASURED;
-        atMost(Math.abs(got - share), TOLERANCE * supply, `share of ${c}.${index}, ${got} for ${share}`);
-        atMost(1, own.length, `share of ${c}.${index}, which starves`);
-      }
+    const senders = classes.map(({ clients }) => nest(clients)).flat(Infinity);
+    for (const [index, sender] of senders.entries()) {
+      const share = expected[index];
+      const own = measured.filter((request) => request.sender === sender);
+      const got = sum(own, (request) => driver.chargeOf(request)) / MEASURED;
+      const what = `share of ${sender.key} in [${sender.group}]`;
+      atMost(Math.abs(got - share), TOLERANCE * supply, `${what}, ${got} for ${share}`);
+      // Below strict priority a share may be nothing, and deep in a tree too small for a turn in the time measured.
+      if (share * MEASURED > 20) atMost(1, own.length, `${what}, which starves`);
     }
   });
 
@@ -118,12 +177,24 @@ it('the max-min calculation agrees with a case worked by hand', () => {
   expect(result.flat().map(Math.round)).toEqual([4, 20, 20, 6, 24, 13, 13]);
 });
 
+it('the max-min calculation agrees with a tree worked by hand', () => {
+  const classes = [
+    { weight: 1, priority: 1, demands: [[Infinity, [Infinity, 2]], Infinity] },
+    { weight: 1, weightPer: 'client', demands: [[Infinity, Infinity], Infinity, Infinity] },
+    { weight: 1, reserve: 20, demands: [Infinity] },
+  ];
+  const result = maxMin(120, classes, 0.4);
+  expect(mapLeaves(result, Math.round)).toEqual([[[15, [13, 2]], 30], [[5, 5], 10, 10], [30]]);
+});
+
 describe.each(Object.keys(MODES))('long-run shares of %s', (fairness) => {
   it('are the weighted max-min shares, and nobody starves', () => holds(shares(fairness), 25));
 
   it.each([
     ['a FIFO dispatcher', fifo],
     ['a dispatcher that ignores weights', ignoresWeights],
+    ['a dispatcher that flattens groups', flattensGroups],
+    ['a dispatcher that ignores the floor', ignoresFloor],
   ])('are wrong with %s', (_, double) => {
     expect(failureOf(shares(fairness, double))).toMatch(/^share/);
   });
@@ -154,6 +225,18 @@ describe('with weightPer: client, a flood gets as much as a flooding class of th
       };
       for (let index = 0; index < lights; index++) sendSteadily(`light ${index}`);
       expectEvenSplit(driver, cost);
+    });
+    holds(property, 15);
+  });
+
+  it('when its requests cost more or less than they said', () => {
+    const property = fc.property(int(1, 6), int(1, 6), paths, (estimate, cost, group) => {
+      const driver = newDriver();
+      driver.flood(4, () => ({ client: 'flood', group, cls: 'plan', cost: estimate, correction: cost }));
+      driver.flood(4, () => ({ client: 'rival' }));
+      driver.clock.advanceSync(1000);
+      const lead = sum(driver.started, (request) => (request.client === 'flood' ? cost : -1));
+      atMost(Math.abs(lead), 20 * Math.max(estimate, cost), 'difference');
     });
     holds(property, 15);
   });

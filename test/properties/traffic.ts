@@ -1,7 +1,19 @@
 import fc from 'fast-check';
-import { classesOf, int, listOf, maybe, record, weights } from './driver.js';
+import {
+  classesOf,
+  Driver,
+  floors,
+  int,
+  listOf,
+  maybe,
+  paths,
+  priorities,
+  record,
+  weights,
+} from './driver.js';
 
-// Random policies and traffic with everything in them: caps, refusals, aborts, true costs and updates.
+// Random policies and traffic with everything in them: groups, priorities, caps, reserves, refusals, aborts,
+// corrected costs, slots given back, late timers and updates.
 
 const bucket = maybe(record({ rate: int(100, 2000), burst: int(1, 8) }));
 const slots = maybe(int(1, 5));
@@ -11,7 +23,8 @@ const depths = fc.constantFrom(100, 100, 6, 2, 0);
 /** All that an update changes. It may also remove a class, or bring one back. */
 const changeable = record({
   fairness: fc.constantFrom('cost', 'time'),
-  concurrency: slots,
+  priorityFloor: floors,
+  concurrency: fc.option(int(1, 6), { nil: undefined }),
   reserve: fc.constantFrom(0, 0, 1, 2),
   clientConcurrency: slots,
   total: fc.constantFrom(1000, 1000, 12, 3),
@@ -20,6 +33,8 @@ const changeable = record({
     record({
       weight: weights,
       weightPer: fc.constantFrom('class', 'client'),
+      priority: priorities,
+      reserve: fc.constantFrom(0, 0, 1, 2),
       concurrency: slots,
       clientConcurrency: slots,
       depth: depths,
@@ -29,26 +44,32 @@ const changeable = record({
   ),
 });
 
-const policyOf = (buckets, settings) => ({
-  fairness: settings.fairness,
-  capacity: {
-    ...buckets.all,
-    concurrency: settings.concurrency,
-    reserve: Math.min(settings.reserve, (settings.concurrency ?? 1) - 1),
-  },
-  perClient: { ...buckets.client, concurrency: settings.clientConcurrency },
-  queue: { total: settings.total, maxWait: settings.maxWait },
-  limits: buckets.limit ? [buckets.limit] : [],
-  classes: classesOf(
-    settings.classes.map(({ weight, weightPer, concurrency, clientConcurrency, depth }, index) => ({
-      weight,
-      weightPer,
-      capacity: { ...buckets.classes[index], concurrency },
+function policyOf(buckets, settings) {
+  // One slot must stay unreserved.
+  let reservable = (settings.concurrency ?? 1) - 1;
+  const reserved = (wanted, cap = Infinity) => {
+    const granted = Math.min(wanted, cap, reservable);
+    reservable -= granted;
+    return granted;
+  };
+  const classes = settings.classes.map(
+    ({ reserve, concurrency, clientConcurrency, depth, ...own }, index) => ({
+      ...own,
+      capacity: { ...buckets.classes[index], concurrency, reserve: reserved(reserve, concurrency) },
       perClient: { concurrency: clientConcurrency },
       queue: { depth },
-    })),
-  ),
-});
+    }),
+  );
+  return {
+    fairness: settings.fairness,
+    priorityFloor: settings.priorityFloor,
+    capacity: { ...buckets.all, concurrency: settings.concurrency, reserve: reserved(settings.reserve) },
+    perClient: { ...buckets.client, concurrency: settings.clientConcurrency },
+    queue: { total: settings.total, maxWait: settings.maxWait },
+    limits: buckets.limit ? [buckets.limit] : [],
+    classes: classesOf(classes),
+  };
+}
 
 /** Every request has arrived by then. */
 export const LAST_ARRIVAL = 120;
@@ -56,13 +77,18 @@ export const LAST_ARRIVAL = 120;
 export const traffic = record({
   buckets: record({ all: bucket, client: bucket, limit: bucket, classes: listOf(bucket, 3, 3) }),
   first: changeable,
+  lateness: fc.constantFrom(0, 0, 2, 30),
+  groups: listOf(paths, 3, 3),
   updates: listOf(record({ at: int(0, LAST_ARRIVAL), settings: changeable }), 0, 3),
   requests: listOf(
     record({
       at: int(0, LAST_ARRIVAL),
       client: fc.constantFrom('a', 'b', 'c', 'd'),
       cls: fc.constantFrom('default', 'c0', 'c1', 'c2'),
+      group: int(0, 2),
       cost: costs,
+      correction: maybe(costs),
+      pause: maybe(int(0, 10)),
       trueCost: maybe(costs),
       work: int(0, 25),
       patience: maybe(int(0, 40)),
@@ -70,9 +96,22 @@ export const traffic = record({
     10,
     80,
   ),
-}).map(({ buckets, first, updates, requests }) => ({
+}).map(({ buckets, first, lateness, groups, updates, requests }) => ({
   buckets,
+  lateness,
   policy: policyOf(buckets, first),
   updates: updates.map(({ at, settings }) => ({ at, policy: policyOf(buckets, settings) })),
-  requests,
+  requests: requests.map((request) => ({ ...request, group: groups[request.group] })),
 }));
+
+/** A driver that is set to play some traffic. */
+export function play({ policy, lateness, updates, requests }) {
+  const driver = new Driver(policy);
+  driver.lateness = lateness;
+  for (const update of updates) driver.after(update.at, () => driver.update(update.policy));
+  for (const request of requests) driver.after(request.at, () => driver.send(request));
+  return driver;
+}
+
+/** The class that a request is in now: an update moves those of a removed class. */
+export const classOf = (request) => request.ticket.queue.cls.name;
