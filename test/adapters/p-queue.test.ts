@@ -1,3 +1,4 @@
+import { AsyncLocalStorage } from 'node:async_hooks';
 import fc from 'fast-check';
 import PQueue from 'p-queue';
 import { describe, expect, it, onTestFinished, vi } from 'vitest';
@@ -183,4 +184,50 @@ describe('bad input', () => {
     expect(queue.size).toBe(2);
     expect(await order()).toEqual(['before', 'after']);
   });
+});
+
+describe('groups and priorities', () => {
+  it('gives a group of six what a group of one gets, and a client without one', async () => {
+    const { flood, order } = paused();
+    for (let user = 0; user < 6; user++) flood(30, { client: `u${user}`, group: ['big', 'team'] });
+    flood(100, { client: 'only', group: 'small' });
+    flood(100, { client: 'loner' });
+    const first = (await order()).slice(0, 180);
+    expect(['only', 'loner', 'u0', 'u5'].map((label) => countOf(first, label))).toEqual([60, 60, 10, 10]);
+  });
+
+  it.each([
+    [undefined, 10],
+    [0, 0],
+    [0.5, 50],
+  ])('leaves a lower priority a priorityFloor of %s', async (priorityFloor, turns) => {
+    const { flood, order } = paused({ priorityFloor, classes: { batch: { priority: -1, weight: 9 } } });
+    flood(100, { client: 'batch', class: 'batch' });
+    flood(100, { client: 'page' });
+    expect(countOf((await order()).slice(0, 100), 'batch')).toBe(turns);
+  });
+
+  it('counts a group with those inside it, and rejects a bad one', async () => {
+    const { queue, add } = paused();
+    for (const group of ['acme', ['acme', 'sales'], 'other', undefined]) add('task', { client: 'a', group });
+    await expect(add('bad', { group: ['acme', 7] })).rejects.toThrow('group[1]: expected a string');
+    expect(['acme', ['acme', 'sales'], 'sales', undefined].map((group) => queue.sizeBy({ group }))).toEqual([
+      2, 1, 0, 4,
+    ]);
+  });
+
+  it.each([[{ priorityFloor: 2 }], [{ classes: { a: { priority: 0.5 } } }]])('refuses %j', (options) => {
+    expect(() => fairQueue(options)).toThrow(PolicyError);
+  });
+});
+
+it('runs each task in the async context in which it was added', async () => {
+  const queue = new PQueue({ concurrency: 1, queueClass: fairQueue() });
+  const storage = new AsyncLocalStorage();
+  const task = async () => {
+    await null;
+    return storage.getStore();
+  };
+  const seen = ['a', 'b', 'c'].map((client) => storage.run(client, () => queue.add(task, { client })));
+  expect(await Promise.all(seen)).toEqual(['a', 'b', 'c']);
 });
