@@ -76,9 +76,9 @@ export class Driver {
     double(this.engine);
   }
 
-  /** Whether the engine is waiting for a timer that should have fired. */
+  /** Whether the engine is waiting for a timer that should have fired, or is due within a rounding error. */
   get isLate() {
-    return [...this.timers].some(({ at }) => at <= this.clock.now());
+    return [...this.timers].some(({ at }) => at <= this.clock.now() + 1e-9);
   }
 
   setLateTimer(action, ms) {
