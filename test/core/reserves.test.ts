@@ -27,6 +27,16 @@ describe("a class's reserve", () => {
     expect(deviation(served('other'), 200)).toBeLessThan(0.03);
   });
 
+  it('leaves each client its weight in the rest under weightPer: client', async () => {
+    const { flood, measure } = setup(
+      policyWith({ concurrency: 2 }, { fairness: 'time', weightPer: 'client' }),
+    );
+    flood('other', { work: 10 }, 8);
+    flood('quick', { ...HOOK, work: 10 }, 8);
+    flood('slow', { ...HOOK, work: 20 }, 8);
+    expect(deviation((await measure(9000))('other'), 300)).toBeLessThan(0.03);
+  });
+
   it('keeps no tokens: a global rate is shared by weight', async () => {
     const { flood, measure } = setup(policyWith({ concurrency: 4, rate: '50/s', burst: 1 }));
     flood('hook', HOOK, 8);

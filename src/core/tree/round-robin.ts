@@ -118,6 +118,15 @@ export class RoundRobin<T extends Flow> {
     return due;
   }
 
+  /**
+   * Lets the class off one turn's even part of the rounds, and not the lump that happened to pass in that turn.
+   * However many such turns come in a row, they add no more than a few rounds to the `before` that was unpaid.
+   */
+  waiveRounds(charge: number, before: number): void {
+    const most = Math.max(before, CATCH_UP_ROUNDS * charge);
+    this.unpaidRounds = Math.min(this.unpaidRounds - charge / this.size, most);
+  }
+
   /** Restates a flow's credit or debt after its weight was multiplied by `factor`, so the change acts at once. */
   reweigh(flow: T, factor: number): void {
     if (this.numbering.shiftFrom(flow.numbering) === undefined) return;

@@ -153,9 +153,12 @@ export class Tree<Leaf extends Node> {
 
   /** Charges `nextIn(cls)` within its class only, for a turn that is at no other class's expense. */
   serveApart(cls: ClassNode, leaf: Leaf, turn: Turn): void {
-    const { unpaidRounds } = cls.members;
+    const { members } = cls;
+    const before = members.unpaidRounds;
     this.serveInClass(cls, leaf, turn);
-    cls.members.unpaidRounds = unpaidRounds;
+    const express = (turn.marks & (expressMarkOf(cls, leaf) >> 1)) !== 0;
+    turn.classWeight = express ? Infinity : cls.weightWith(members.size);
+    if (!express) members.waiveRounds(turn.charge, before);
   }
 
   /** Corrects a turn to what it should have been charged. */
@@ -167,10 +170,10 @@ export class Tree<Leaf extends Node> {
     let mark = EXPRESS;
     for (let node: Node = leaf; node !== cls; node = node.parent as Branch, mark <<= 1)
       node.parent?.members.settle(node, difference, node.weight, (marks & mark) !== 0);
+    cls.members.unpaidRounds -= (difference * cls.weight) / classWeight;
     if (!(marks & AMONG_CLASSES)) return;
 
     const level = cls.parent as Level;
-    cls.members.unpaidRounds -= (difference * cls.weight) / classWeight;
     level.members.settle(cls, difference, classWeight, (marks & mark) !== 0);
     if (marks & BEFORE_LOWER) this.priorities.earn(level, difference);
     if (marks & BEFORE_HIGHER) this.priorities.redeem(level, difference);
