@@ -10,6 +10,11 @@ export class Alarm {
     private readonly ring: () => void,
   ) {}
 
+  /** Whether it should have rung by now. */
+  isDue(now: number): boolean {
+    return this.at <= now;
+  }
+
   ringBy(at: number, now: number): void {
     if (at < this.at) this.set(at, now);
   }

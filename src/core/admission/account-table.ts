@@ -46,13 +46,19 @@ export class AccountTable<T extends Account> {
     const account = this.accounts.get(key);
     if (account === undefined) return this.add(key, now);
     const due = now - account.listedAt >= SECOND;
+    const isRising =
+      account.tier === SEEN_ONCE || (account.tier === SEEN_AGAIN && now - account.firstSeen >= this.newFor);
+    if (due || isRising) this.promote(account, now);
+    return account;
+  }
+
+  private promote(account: T, now: number): void {
     if (account.tier === REFUSED) {
-      if (due) this.list(account, account.hasFullBudgets(now) ? REGULAR : REFUSED, now);
+      this.list(account, account.hasFullBudgets(now) ? REGULAR : REFUSED, now);
     } else {
       const tier = now - account.firstSeen < this.newFor ? SEEN_AGAIN : REGULAR;
-      if (due || tier > account.tier) this.list(account, Math.max(tier, account.tier), now);
+      this.list(account, Math.max(tier, account.tier), now);
     }
-    return account;
   }
 
   /** Notes that an account was refused. While it has a budget to lose, that makes it the last to be forgotten. */

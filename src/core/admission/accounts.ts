@@ -37,7 +37,7 @@ export class Accounts {
     const ticket = new Ticket(this.queueOf(client, cls, group), cost, limits, now);
     client.open++;
     ticket.queue.open++;
-    if (group.length > 0 && limits.some(isPerGroup)) {
+    if (group.length > 0 && limits.length > 0 && limits.some(isPerGroup)) {
       ticket.groupAccount = this.groups.visit(group[0] as string, now);
       ticket.groupAccount.open++;
     }
@@ -67,6 +67,10 @@ export class Accounts {
     for (let queue = client.queues; queue !== undefined; queue = queue.sibling) {
       if (queue.cls === cls && (path.length === 0 ? queue.parent === cls : queue.isIn(path))) return queue;
     }
+    return this.addQueue(client, cls, path);
+  }
+
+  private addQueue(client: Client, cls: TrafficClass, path: readonly string[]): Queue {
     const parent = cls.attach(path);
     if (parent !== cls) this.prune(client, this.grouped++ < this.clients.max ? IDLE_KEPT : 0);
     client.queues = new Queue(parent, client, cls, client.queues);

@@ -33,9 +33,12 @@ export class Admission {
    * have refused it. A dry run spends just as enforcement would, so that it counts the same refusals.
    */
   judge(ticket: Ticket, now: number): Refusal | undefined {
-    const hasLimits = ticket.limits.length > 0;
-    const overLimit = hasLimits ? this.ledger.check(ticket, false, now) : undefined;
-    const overDryLimit = hasLimits ? this.ledger.check(ticket, true, now) : undefined;
+    return ticket.limits.length === 0 ? this.foresee(ticket, now) : this.judgeWithLimits(ticket, now);
+  }
+
+  private judgeWithLimits(ticket: Ticket, now: number): Refusal | undefined {
+    const overLimit = this.ledger.check(ticket, false, now);
+    const overDryLimit = this.ledger.check(ticket, true, now);
     const refusal = this.dryRun ? undefined : this.enforce(ticket, overLimit, now);
     const isSpent = overLimit === undefined && (refusal === undefined || ticket.receipt !== undefined);
     if (isSpent) ticket.spentOn = overDryLimit === undefined ? 'all' : 'enforced';

@@ -5,7 +5,7 @@ import type { Policy, PolicyInput } from '../../policy/schema.js';
 import { parseDuration } from '../../policy/units.js';
 import { type Clock, systemClock } from '../../util/clock.js';
 import type { Store } from '../api/store.js';
-import type { Ticket } from '../capacity/state.js';
+import type { Ticket, TrafficClass } from '../capacity/state.js';
 import { Engine } from '../engine/engine.js';
 import { badArgument, checkAmount, checkOptions, checkStore, groupPath } from './arguments.js';
 import { Claims, type Permit, type TaskContext } from './claims.js';
@@ -92,21 +92,27 @@ export class Scheduler {
   }
 
   private submit(request: SchedulerRequest): Ticket {
-    const { client, group, class: name = 'default', cost = 1, signal } = request ?? {};
+    const { engine } = this;
+    const { client, group, class: name, cost, signal } = request ?? {};
     if (typeof client !== 'string') throw badArgument('client', 'a string', client);
-    const { current } = this.engine.classes;
-    const cls = current.get(name);
-    if (cls === undefined)
-      throw badArgument('class', `one of ${[...current.keys()].join(', ')}`, name, 'string');
-    checkAmount('cost', cost);
+    const cls = name === undefined ? engine.classes.default : classCalled(name, engine);
+    if (cost !== undefined) checkAmount('cost', cost);
     const path = groupPath('group', group);
-    if (signal !== undefined) {
-      if (typeof signal?.throwIfAborted !== 'function') throw badArgument('signal', 'an AbortSignal', signal);
-      if (signal.aborted) cls.counters.decisions.abandoned++;
-      signal.throwIfAborted();
-    }
-    return this.engine.submit(client, cls, cost, path);
+    if (signal !== undefined) checkSignal(signal, cls);
+    return engine.submit(client, cls, cost ?? 1, path);
   }
+}
+
+function classCalled(name: string, { classes: { current } }: Engine): TrafficClass {
+  const cls = current.get(name);
+  if (cls !== undefined) return cls;
+  throw badArgument('class', `one of ${[...current.keys()].join(', ')}`, name, 'string');
+}
+
+function checkSignal(signal: AbortSignal, cls: TrafficClass): void {
+  if (typeof signal?.throwIfAborted !== 'function') throw badArgument('signal', 'an AbortSignal', signal);
+  if (signal.aborted) cls.counters.decisions.abandoned++;
+  signal.throwIfAborted();
 }
 
 /** @internal */

@@ -10,10 +10,11 @@ export class Activity {
 
   /** Changes how much a client has waiting and running. */
   change(client: Client, waiting: number, running: number): void {
-    if (client.waiting + client.running > 0) this.count--;
+    const before = client.waiting + client.running;
     client.waiting += waiting;
     client.running += running;
-    if (client.waiting + client.running > 0) this.count++;
+    if (before === 0) this.count++;
+    else if (before + waiting + running === 0) this.count--;
   }
 
   see(client: Client, now: number): void {

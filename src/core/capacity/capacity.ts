@@ -95,8 +95,6 @@ export class Capacity {
 
   /** How long a request's own client holds it back. */
   clientWait(ticket: Ticket, now: number): number {
-    const { pace, clientConcurrency } = ticket.queue.cls.settings;
-    if (pace === undefined && clientConcurrency === Infinity && !this.timed) return 0;
     if (!clientHasSlot(ticket.queue)) return Infinity;
     return Math.max(paceWait(ticket, this.changedAt, now), this.longWait(ticket.queue, now));
   }
@@ -150,7 +148,7 @@ export class Capacity {
     }
     if (reserves.total > 0 || ticket.slot !== 'shared') reserves.free(ticket, heldMs);
     this.count(ticket.queue, -1);
-    this.activity.see(client, now);
+    if (this.timed) this.activity.see(client, now);
     if (auto === undefined || ticket.flight === undefined) return;
     auto.end(ticket.flight, outcome, { running: this.occupied, waiting }, now);
     this.applyCaps();

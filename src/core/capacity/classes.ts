@@ -11,13 +11,11 @@ export class Classes {
   current = new Map<string, TrafficClass>();
   /** `all`, highest priority first. */
   byPriority: TrafficClass[] = [];
+  /** Set by `configure`, since every policy has this class. */
+  default!: TrafficClass;
   priorityFloor = 0;
 
   constructor(private readonly tree: Tree<Queue>) {}
-
-  get default(): TrafficClass {
-    return this.current.get('default') as TrafficClass;
-  }
 
   configure(policy: Policy, now: number): void {
     this.current = new Map();
@@ -33,8 +31,9 @@ export class Classes {
     const clientConcurrency = policy.perClient.concurrency ?? Infinity;
     for (const cls of this.all) {
       if (!this.current.has(cls.name) && cls.settings.inheritsConcurrency)
-        cls.settings = { ...cls.settings, clientConcurrency };
+        cls.settings = { ...cls.settings, clientConcurrency, hasCaps: true };
     }
+    this.default = this.current.get('default') as TrafficClass;
     this.byPriority = this.all.toSorted((a, b) => b.settings.priority - a.settings.priority);
     this.apply();
   }

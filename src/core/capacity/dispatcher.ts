@@ -57,12 +57,12 @@ export class Dispatcher {
     this.wake(ticket.queue);
   }
 
-  /** Starts the next request that capacity allows, if there is one. */
+  /** Given that a slot is free, starts the next request that may have it, if there is one. */
   dispatch(now: number): Ticket | undefined {
     const { capacity, holds, tree } = this;
     this.tokensAt = Infinity;
-    if (tree.waiting === 0 || !capacity.hasSlot) return undefined;
-    if (holds.size > 0) for (let node = holds.due(now); node; node = holds.due(now)) this.release(node);
+    if (tree.waiting === 0) return undefined;
+    if (holds.size > 0) this.releaseDue(now);
 
     for (;;) {
       const isShared = capacity.hasSharedSlot;
@@ -70,8 +70,7 @@ export class Dispatcher {
       if (queue === undefined) return undefined;
       const { cls } = queue;
       const ticket = queue.first as Ticket;
-      if (this.hold(queue, capacity.clientWait(ticket, now), now)) continue;
-      if (this.hold(cls, capacity.classWait(cls, ticket.cost, now), now)) continue;
+      if ((capacity.timed || cls.settings.hasCaps) && this.holdIfCapped(ticket, now)) continue;
       // The global bucket is saved for the request whose turn it is, so cheaper ones cannot starve it.
       const wait = capacity.bucket?.wait(ticket.cost, now) ?? 0;
       if (wait > 0) {
@@ -91,8 +90,11 @@ export class Dispatcher {
   }
 
   /** Ends every hold that a change to this queue's slots or tokens might lift. */
-  wake({ client, cls }: Queue): void {
-    if (this.holds.size === 0 && this.light === undefined) return;
+  wake(queue: Queue): void {
+    if (this.holds.size > 0 || this.light !== undefined) this.releaseAround(queue);
+  }
+
+  private releaseAround({ client, cls }: Queue): void {
     for (let queue = client.queues; queue !== undefined; queue = queue.sibling) this.release(queue);
     this.release(cls);
   }
@@ -139,7 +141,7 @@ export class Dispatcher {
     this.tree.remove(queue);
     this.count(queue, -1);
     if (queue.waiting > 0) return;
-    this.holds.delete(queue);
+    if (this.holds.size > 0) this.holds.delete(queue);
     this.light?.drop(queue);
   }
 
@@ -148,6 +150,19 @@ export class Dispatcher {
     if (queue.waiting === (by > 0 ? 1 : 0)) cls.waitingQueues += by;
     if (cls.backlog !== undefined) countInBacklog(queue, by);
     this.capacity.activity.change(queue.client, by, 0);
+  }
+
+  private holdIfCapped(ticket: Ticket, now: number): boolean {
+    const { capacity } = this;
+    const { queue, cost } = ticket;
+    return (
+      this.hold(queue, capacity.clientWait(ticket, now), now) ||
+      this.hold(queue.cls, capacity.classWait(queue.cls, cost, now), now)
+    );
+  }
+
+  private releaseDue(now: number): void {
+    for (let node = this.holds.due(now); node; node = this.holds.due(now)) this.release(node);
   }
 
   private hold(node: Node, wait: number, now: number): boolean {

@@ -16,6 +16,8 @@ export interface ClassSettings {
   /** An inherited `perClient` cap is one for all the classes that inherit it. An overridden one is the class's own. */
   inheritsConcurrency: boolean;
   inheritsPace: boolean;
+  /** Whether the class, or each of its clients, has a cap on slots or a rate. */
+  hasCaps: boolean;
   depth: number;
   maxWait: number;
   limits: readonly Limit[];
@@ -52,15 +54,19 @@ export function classSettingsOf(policy: Policy): Map<string, ClassSettings> {
   for (const [name, own] of Object.entries({ default: null, ...policy.classes } as Policy['classes'])) {
     const perClient = own?.perClient ?? {};
     const inheritsPace = perClient.rate === undefined && perClient.burst === undefined;
-    settings.set(name, {
-      weight: own?.weight ?? 1,
-      weightPer: own?.weightPer ?? policy.weightPer,
-      priority: own?.priority ?? 0,
+    const caps = {
       concurrency: own?.capacity?.concurrency ?? Infinity,
-      reserve: own?.capacity?.reserve ?? 0,
       refill: refillOf(own?.capacity),
       clientConcurrency: perClient.concurrency ?? policy.perClient.concurrency ?? Infinity,
       pace: inheritsPace ? sharedPace : paceOf(perClient),
+    };
+    settings.set(name, {
+      ...caps,
+      hasCaps: Object.values(caps).some((cap) => cap !== undefined && cap !== Infinity),
+      weight: own?.weight ?? 1,
+      weightPer: own?.weightPer ?? policy.weightPer,
+      priority: own?.priority ?? 0,
+      reserve: own?.capacity?.reserve ?? 0,
       inheritsConcurrency: perClient.concurrency === undefined,
       inheritsPace,
       depth: own?.queue?.depth ?? policy.queue.depth,

@@ -68,11 +68,11 @@ export class Engine {
     const now = this.clock.now();
     const limits = extraLimits ? joinLimits(extraLimits, cls.settings.limits) : cls.settings.limits;
     const ticket = this.accounts.open(key, cls, group, cost, limits, now);
-    this.capacity.activity.see(ticket.queue.client, now);
+    if (this.capacity.timed) this.capacity.activity.see(ticket.queue.client, now);
     this.observer?.onArrival(ticket, userAgent);
 
     // A timer may be late, and this request must not be judged against those that should have gone by now.
-    if (Math.min(this.dispatcher.nextAt, this.expiresAt) <= now) this.startAndExpire(now);
+    if (this.alarm.isDue(now)) this.startAndExpire(now);
     if (this.closing) this.refuse(ticket, refusalOf('closing', SECOND), now);
     else if (this.sharing !== undefined) this.sharing.judge(ticket, now);
     else this.admit(ticket, now);
@@ -86,13 +86,10 @@ export class Engine {
     const now = this.clock.now();
     ticket.onDecision = undefined;
     const { counters } = ticket.queue.cls;
-    if (ticket.state === 'waiting') {
-      if (!this.sharing?.withdraw(ticket)) this.dispatcher.withdraw(ticket);
-      counters.decisions.abandoned++;
-    } else {
+    if (ticket.state === 'waiting') this.abandon(ticket);
+    else {
       this.leaveSlot(ticket, now, settlement?.outcome);
-      if (settlement?.cost !== undefined) this.settleCost(ticket, settlement.cost, now);
-      if (settlement !== undefined) this.ledger.settle(ticket, settlement, now);
+      if (settlement !== undefined) this.settle(ticket, settlement, now);
       counters.services.add(ticket.heldMs);
       counters.cost += ticket.settledCost;
       this.observer?.onEnd(ticket, now);
@@ -196,7 +193,7 @@ export class Engine {
   }
 
   private enqueue(ticket: Ticket, now: number): void {
-    this.ledger.spend(ticket, now);
+    if (ticket.limits.length > 0 || ticket.queue.client.balances.length > 0) this.ledger.spend(ticket, now);
     if (ticket.wouldRefuse !== undefined) {
       ticket.queue.cls.counters.wouldRefuse++;
       this.accounts.markRefused(ticket, now);
@@ -204,7 +201,10 @@ export class Engine {
     this.dispatcher.add(ticket);
     this.expiresAt = Math.min(this.expiresAt, now + ticket.queue.cls.settings.maxWait);
     if (ticket.queue.cls.settings.depth === 0) this.startOrRefuse(ticket, now);
-    if (this.dispatcher.waiting <= this.policy.queue.total) return;
+    if (this.dispatcher.waiting > this.policy.queue.total) this.makeRoom(now);
+  }
+
+  private makeRoom(now: number): void {
     const before = this.dispatcher.waiting;
     this.startAll(now);
     if (this.dispatcher.waiting === before) this.drop(mostExpendable(this.classes.all), 'queue-full', now);
@@ -219,18 +219,23 @@ export class Engine {
   advance(now: number): void {
     this.startAndExpire(now);
     if (this.dispatcher.waiting > 0) this.alarm.ringBy(Math.min(this.dispatcher.nextAt, this.expiresAt), now);
-    else {
-      this.alarm.clear();
-      this.expiresAt = Infinity;
-      if (this.closing && this.capacity.running === 0 && !this.sharing?.asking.size)
-        for (const drained of this.onDrained.splice(0)) drained();
-    }
+    else this.rest();
     this.decisions.announce();
   }
 
+  private rest(): void {
+    this.alarm.clear();
+    this.expiresAt = Infinity;
+    if (this.closing && this.capacity.running === 0 && !this.sharing?.asking.size)
+      for (const drained of this.onDrained.splice(0)) drained();
+  }
+
   private startAndExpire(now: number): void {
-    this.startAll(now);
-    if (this.expiresAt > now) return;
+    if (this.capacity.hasSlot) this.startAll(now);
+    if (this.expiresAt <= now) this.expire(now);
+  }
+
+  private expire(now: number): void {
     this.expiresAt = Infinity;
     for (const cls of this.classes.all) {
       const { arrivals, settings } = cls;
@@ -244,7 +249,9 @@ export class Engine {
 
   private startAll(now: number): void {
     if (this.returning > 0) this.startReturning(now);
-    for (let ticket = this.dispatcher.dispatch(now); ticket; ticket = this.dispatcher.dispatch(now)) {
+    while (this.capacity.hasSlot) {
+      const ticket = this.dispatcher.dispatch(now);
+      if (ticket === undefined) return;
       ticket.state = 'running';
       const { counters } = ticket.queue.cls;
       counters.decisions.served++;
@@ -278,6 +285,16 @@ export class Engine {
       this.dispatcher.wake(ticket.queue);
     }
     ticket.state = 'slotless';
+  }
+
+  private abandon(ticket: Ticket): void {
+    if (!this.sharing?.withdraw(ticket)) this.dispatcher.withdraw(ticket);
+    ticket.queue.cls.counters.decisions.abandoned++;
+  }
+
+  private settle(ticket: Ticket, settlement: Settlement, now: number): void {
+    if (settlement.cost !== undefined) this.settleCost(ticket, settlement.cost, now);
+    this.ledger.settle(ticket, settlement, now);
   }
 
   private settleCost(ticket: Ticket, cost: number, now: number): void {

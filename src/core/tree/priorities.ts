@@ -43,10 +43,14 @@ export class Priorities {
   }
 
   next(): Level | undefined {
-    const { levels } = this;
+    if (this.levels.length > 1) return this.choose();
+    const only = this.levels[0] as Level;
+    return only.members.size > 0 ? only : undefined;
+  }
+
+  private choose(): Level | undefined {
     let chosen: Level | undefined;
-    for (let index = 0; index < levels.length; index++) {
-      const level = levels[index] as Level;
+    for (const level of this.levels) {
       if (level.members.size === 0) continue;
       if (chosen === undefined || level.owed * ROUNDING < (1 - level.floor) * this.nextCharge(chosen))
         chosen = level;

@@ -40,6 +40,7 @@ export const EXPRESS = 16;
  */
 export class Tree<Leaf extends Node> {
   waiting = 0;
+  private classCount = 0;
   private readonly priorities = new Priorities((level) => this.chargeOf(this.nextIn(level)));
 
   /** `chargeOf` says what the first request of a queue would be charged. It is above 0. */
@@ -48,6 +49,7 @@ export class Tree<Leaf extends Node> {
   /** Puts settings in force. Every class that the tree has had must be among them. */
   configure(classes: ReadonlyMap<ClassNode, Precedence>, priorityFloor: number): void {
     const { priorities } = this;
+    this.classCount = classes.size;
     priorities.configure(
       [...classes.values()].map(({ priority }) => priority),
       priorityFloor,
@@ -131,9 +133,13 @@ export class Tree<Leaf extends Node> {
 
   /** Charges `next()` for its first request, which is still in it, and which the caller must `remove` next. */
   serve(cls: ClassNode, leaf: Leaf, turn: Turn): void {
+    const member = this.serveInClass(cls, leaf, turn);
+    if (this.classCount > 1) this.serveClass(cls, member, leaf, turn);
+  }
+
+  private serveClass(cls: ClassNode, member: Node, leaf: Leaf, turn: Turn): void {
     const level = cls.parent as Level;
     const { members, weightPerMember } = cls;
-    const member = this.serveInClass(cls, leaf, turn);
     const { charge } = turn;
     const classMark = expressMarkOf(cls, leaf);
     const express = (turn.marks & (classMark >> 1)) !== 0;
