@@ -55,12 +55,13 @@ export class Gate implements Newcomers {
   }
 
   /** Submits a request that is not exempt. If the ticket comes back still waiting, set its `onDecision`. */
-  submit({ client, group, class: name, cost, limits, userAgent }: Verdict): Ticket {
+  submit(verdict: Verdict): Ticket {
+    const { client, group, class: name, cost } = verdict;
     const { engine, log } = this;
     const cls = engine.classes.current.get(name);
     if (cls === undefined)
       log.sparingly('warn', 'class', { class: name }, 'unknown class, treated as default');
-    const ticket = engine.submit(client, cls ?? engine.classes.default, cost, group, limits, userAgent);
+    const ticket = engine.submit(client, cls ?? engine.classes.default, cost, group, verdict);
     const limit = ticket.wouldRefuse?.limit?.name;
     if (limit !== undefined) {
       log.sparingly(

@@ -10,7 +10,7 @@ export function setupLimits(policy) {
 
   /** A request that stays open. */
   const submit = ({ client = 'a', class: name = 'default', cost = 1, limits = undefined } = {}) =>
-    engine.submit(client, engine.classes.current.get(name), cost, limits);
+    engine.submit(client, engine.classes.current.get(name), cost, [], { limits });
 
   /** A request that ends at once, with this settlement. */
   function request(options = {}, settlement = undefined) {

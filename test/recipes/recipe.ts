@@ -26,7 +26,7 @@ export function inVirtualTime(name) {
     const verdict = rules.apply(new Incoming(method, target, headers, from), { isNew: () => false });
     if (verdict.exempt) return { startedAt: clock.now(), refusal: undefined };
     const { client, group, cost, limits } = verdict;
-    const ticket = engine.submit(client, engine.classes.current.get(verdict.class), cost, group, limits);
+    const ticket = engine.submit(client, engine.classes.current.get(verdict.class), cost, group, { limits });
     const record = { startedAt: undefined, refusal: undefined };
     const end = () => engine.end(ticket, { status: 200, ...answer });
     const decided = () => {

@@ -43,7 +43,7 @@ export function inMemory(policy, store = undefined, onTime = (_now) => {}) {
   /** A request that stays open, once it has its verdict. Its limits are copies, so no refusal is recalled for it. */
   async function submit({ client = 'a', cost = 1 } = {}) {
     const cls = engine.classes.default;
-    const ticket = engine.submit(client, cls, cost, [], structuredClone(cls.settings.limits));
+    const ticket = engine.submit(client, cls, cost, [], { limits: structuredClone(cls.settings.limits) });
     if (ticket.state === 'waiting') await new Promise((onDecision) => Object.assign(ticket, { onDecision }));
     if (store && !ticket.receipt) throw new Error('the store gave no verdict');
     return ticket;

@@ -19,6 +19,13 @@ import { Decisions } from './decisions.js';
 import type { Observer } from './observer.js';
 import type { Sharing } from './sharing.js';
 
+/** What only some fronts know of a request. */
+export interface Details {
+  /** Limits that apply as well as those of its class. */
+  limits?: readonly Limit[] | undefined;
+  userAgent?: string | undefined;
+}
+
 /**
  * The way of a request, without promises, for the fronts and the simulator to drive:
  *
@@ -62,14 +69,13 @@ export class Engine {
     cls: TrafficClass,
     cost: number,
     group: readonly string[] = NO_GROUP,
-    extraLimits?: readonly Limit[],
-    userAgent?: string,
+    details?: Details,
   ): Ticket {
     const now = this.clock.now();
-    const limits = extraLimits ? joinLimits(extraLimits, cls.settings.limits) : cls.settings.limits;
+    const limits = details?.limits ? joinLimits(details.limits, cls.settings.limits) : cls.settings.limits;
     const ticket = this.accounts.open(key, cls, group, cost, limits, now);
     if (this.capacity.timed) this.capacity.activity.see(ticket.queue.client, now);
-    this.observer?.onArrival(ticket, userAgent);
+    this.observer?.onArrival(ticket, details?.userAgent);
 
     // A timer may be late, and this request must not be judged against those that should have gone by now.
     if (this.alarm.isDue(now)) this.startAndExpire(now);
