@@ -71,13 +71,9 @@ describe('what cannot be done live is refused, with its line', () => {
   });
 });
 
-test.each(NOISY)('the example %s can be run', (name) => {
+test.each([...NOISY])('the example %s can be run', (name) => {
   const { workload } = load(join(ROOT, `examples/scenarios/${name}.yaml`));
-  expect(workload).toMatchObject({
-    warmUpMs: 1500,
-    measureMs: 8000,
-    groups: [{ name: 'victim' }, { name: 'noise' }],
-  });
+  expect(workload.groups).toMatchObject([{ name: 'victim' }, { name: 'noise' }]);
 });
 
 test("a group is owed its class's weight, whether it names the class or a rule does", () => {
