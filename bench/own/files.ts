@@ -59,6 +59,7 @@ function tenantOf(population: Population, policy: Policy, rules: Rules): Tenant 
   const key = count === 1 && !rotate ? name : `${name}-1`;
   const verdict = rules.apply(new Incoming(method, path, headers, '127.0.0.1', key), {
     isNew: () => rotate === true,
+    isRegular: () => rotate === false,
   });
   const { weight = 1, weightPer = policy.weightPer, priority = 0 } = policy.classes[verdict.class] ?? {};
   const sharesWeightOf = weightPer === 'class' ? verdict.class : undefined;

@@ -73,6 +73,8 @@ export interface ClientRow {
   /** The keys of its groups, outermost first. */
   group: readonly string[];
   userAgent: string | null;
+  /** Whether it has earned standing. Nobody does unless a rule matches on `regular`. */
+  regular: boolean;
   /** Its part of the recent service, from 0 to 1, and the requests it has lately sent a second. */
   share: number;
   rate: number;
@@ -186,6 +188,7 @@ export class Watchlist implements Observer {
       class: className,
       group: group ?? [],
       userAgent: userAgent ?? null,
+      regular: client !== undefined && this.engine.clients.isRegular(client),
       share: Math.min(1, service.at(now) / (this.service.at(now) || 1)),
       rate: (requests.at(now) * SECOND) / MEMORY_MS,
       queued: client?.waiting ?? 0,

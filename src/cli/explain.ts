@@ -1,5 +1,5 @@
 import { validateHeaderName } from 'node:http';
-import { Command } from 'commander';
+import { Command, Option } from 'commander';
 import { classSettingsOf } from '../core/capacity/settings.js';
 import { canonicalAddress } from '../http/address.js';
 import { type Headers, Incoming } from '../http/incoming.js';
@@ -17,6 +17,7 @@ interface Options {
   header?: string[];
   ip: string;
   newcomer?: true;
+  regular?: true;
   json?: true;
 }
 
@@ -75,9 +76,12 @@ function requestOf(url: string, { method, header = [], ip }: Options): Incoming 
   return new Incoming(method.toUpperCase(), target, headers, peer);
 }
 
-function explain(policy: Policy, request: Incoming, newcomer: boolean): Explanation {
+function explain(policy: Policy, request: Incoming, { newcomer, regular }: Options): Explanation {
   const compiled = new Rules(policy);
-  const verdict = compiled.apply(request, { isNew: () => newcomer });
+  const verdict = compiled.apply(request, {
+    isNew: () => newcomer === true,
+    isRegular: () => regular === true,
+  });
   compiled.close();
   const { client, group = [], class: name, cost, rules, exempt, holdStreams } = verdict;
   const priority = policy.classes[name]?.priority ?? 0;
@@ -140,11 +144,12 @@ export function explainCommand(): Command {
     ])
     .option('--ip <address>', 'the address that the connection comes from', '127.0.0.1')
     .option('--newcomer', 'ask about a client that is seen for the first time')
+    .addOption(new Option('--regular', 'ask about a client that has earned standing').conflicts('newcomer'))
     .option('--json', 'print the result as JSON')
     .action((url: string, options: Options) => {
       const request = requestOf(url, options);
       const policy = chosenPolicy(options.config);
-      const explanation = explain(policy, request, options.newcomer === true);
+      const explanation = explain(policy, request, options);
       console.log(
         options.json ? JSON.stringify(explanation, null, 2) : formatExplanation(policy, explanation),
       );

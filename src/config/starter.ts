@@ -31,19 +31,25 @@ client:
   key: [ip]
   # Behind nginx or a balancer, list it here, or all who come through it are one client.
   # trustProxy: [127.0.0.1]
+  # How long a client is a newcomer, and how much time without an overload makes it a regular.
+  newFor: 2s
 
 # Under full load, classes share the backend by weight. With "weightPer: class" the
 # weight is the whole class's, so more addresses do not get it a larger share.
 classes:
   default: { weight: 4 }
   newcomers: { weight: 2, weightPer: class }
+  strangers: { weight: 2, weightPer: class }
   crawlers: { weight: 1, weightPer: class }
 
-# Every rule that matches applies, and the first to give a setting wins.
+# Every rule that matches applies, and the first to give a setting wins. Regulars stay in
+# "default". The others are grouped by network, so that one network gets one share.
 rules:
-  - { match: { crawler: [ai, search, misc] }, class: crawlers }
-  # First seen less than 10 seconds ago, as a flood from ever new addresses always is.
+  - { match: { crawler: [ai, search, misc] }, class: crawlers, group: [network:16/32, network] }
+  # First seen just now, as a flood from ever new addresses always is.
   - { match: { newcomer: true }, class: newcomers }
+  # Seen only during an overload, as a swarm of addresses that keep returning is.
+  - { match: { regular: false }, class: strangers, group: [network:16/32, network] }
 `;
 
 export function starterPolicy(): Policy {

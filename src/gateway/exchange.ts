@@ -12,7 +12,7 @@ import type { Stream, StreamOwner } from '../http/streams.js';
 import { type Refusal, refusalOf } from '../limits/refusal.js';
 import { SECOND } from '../policy/units.js';
 import { Deadline } from './deadline.js';
-import { FAULTS, type Fault, type UpstreamFault } from './faults.js';
+import { FAULTS, type Fault, outcomeOfFault, type UpstreamFault } from './faults.js';
 import { requestHeaders } from './headers.js';
 import { type ProxyContext, Relay, type RelayOwner } from './relay.js';
 import { finish, respond } from './respond.js';
@@ -101,7 +101,7 @@ export class Exchange implements RelayOwner, StreamOwner {
     if (fault !== 'client-idle') this.proxy.noteFault(fault, error);
     const answer = problem(status, detail);
     Object.assign(answer.headers, this.proxy.gate.fieldsOf(this.ticket));
-    this.giveUp(fault, answer, fault === 'client-idle' ? 'ignore' : 'overload');
+    this.giveUp(fault, answer, outcomeOfFault(fault, error));
   }
 
   /** Ends it because the gateway is stopping. */
@@ -204,10 +204,11 @@ export class Exchange implements RelayOwner, StreamOwner {
     const { ticket, relay, proxy } = this;
     this.working = false;
     this.deadline.clear();
+    const told = this.slot?.discount(outcome) ?? outcome;
     this.slot?.stopTimer();
     this.countAsStream(false);
     relay?.abort();
-    const settlement = { outcome, status: relay?.status, bytes: relay?.bytes };
+    const settlement = { outcome: told, status: relay?.status, bytes: relay?.bytes };
     if (relay?.meter !== undefined) relay.meter.end(settlement);
     else if (ticket !== undefined) proxy.engine.end(ticket, settlement);
     else if (relay === undefined) proxy.gate.count(this.verdict.class, this.unqueued);

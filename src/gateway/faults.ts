@@ -1,3 +1,5 @@
+import type { Outcome } from '../core/capacity/settlement.js';
+
 /** The ways in which the gateway gives up on a request. */
 export const FAULTS = {
   'upstream-unreachable': { status: 502, detail: 'The service behind this gateway could not be reached.' },
@@ -18,4 +20,14 @@ const NOT_CONNECTED =
 export function faultOf({ code = '' }: NodeJS.ErrnoException): Fault {
   if (code === 'UND_ERR_CONNECT_TIMEOUT' || code === 'ETIMEDOUT') return 'upstream-timeout';
   return NOT_CONNECTED.test(code) ? 'upstream-unreachable' : 'upstream-failed';
+}
+
+const BROKEN_OFF = /^(ECONNRESET|EPIPE|UND_ERR_SOCKET)$/;
+
+/**
+ * A backend that is too slow or that breaks off may be overloaded. One that cannot be reached or does not speak HTTP
+ * is not, and nor is it to blame for a fault of the client or the gateway.
+ */
+export function outcomeOfFault(fault: Fault, error: NodeJS.ErrnoException | undefined): Outcome {
+  return fault === 'upstream-timeout' || BROKEN_OFF.test(error?.code ?? '') ? 'overload' : 'ignore';
 }

@@ -200,7 +200,7 @@ export class Relay implements Receiver, UploadObserver {
 
   private becomeEndless(): void {
     this.endless = !this.exchange.verdict.holdStreams;
-    if (this.endless) this.exchange.slot?.giveBack();
+    if (this.endless) this.exchange.slot?.giveBack(this.status);
   }
 
   private setPaused(paused: boolean): void {

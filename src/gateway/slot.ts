@@ -1,5 +1,7 @@
+import type { Outcome } from '../core/capacity/settlement.js';
 import type { Ticket } from '../core/capacity/state.js';
 import type { Engine } from '../core/engine/engine.js';
+import { discountWaiting, outcomeOf } from '../http/outcome.js';
 import { PATIENCE_MS } from '../http/streams.js';
 import { systemClock } from '../util/clock.js';
 
@@ -42,10 +44,20 @@ export class Slot {
     }
   }
 
-  giveBack(): void {
+  /** What an outcome says of the backend, given how long the client has been waited for. */
+  discount(outcome: Outcome): Outcome {
+    if (this.waitedMs === 0 && this.timer === undefined) return outcome;
+    const now = systemClock.now();
+    const waitedMs = this.waitedMs + (this.timer === undefined ? 0 : now - this.waitingSince);
+    return discountWaiting(outcome, waitedMs, now - this.ticket.startedAt);
+  }
+
+  /** `status` is that of a stream's head, which is the backend's answer. Without it, nothing is learnt of the backend. */
+  giveBack(status?: number): void {
+    const outcome = status === undefined ? 'ignore' : this.discount(outcomeOf(status));
     this.stopTimer();
     if (!this.held) return;
-    this.engine.giveSlotBack(this.ticket);
+    this.engine.giveSlotBack(this.ticket, outcome, status);
     this.onChange(false);
   }
 

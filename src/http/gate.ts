@@ -7,12 +7,12 @@ import { type Answer, refusalAnswer } from './answers.js';
 import { withCors } from './cors.js';
 import type { Incoming } from './incoming.js';
 import { limitFields } from './limit-fields.js';
-import { type Newcomers, Rules, type Verdict } from './rules.js';
+import { type History, Rules, type Verdict } from './rules.js';
 import type { SparingLog } from './sparing-log.js';
 import { Streams } from './streams.js';
 
 /** The scheduler as HTTP sees it: who a request is from, its way in, and what it is told. Every front has one. */
-export class Gate implements Newcomers {
+export class Gate implements History {
   rules: Rules;
   readonly streams = new Streams((client) =>
     this.log.sparingly(
@@ -40,6 +40,10 @@ export class Gate implements Newcomers {
 
   isNew(key: string): boolean {
     return this.engine.clients.isNew(key, this.engine.clock.now());
+  }
+
+  isRegular(key: string): boolean {
+    return this.engine.standing.isRegular(key, this.engine.clock.now());
   }
 
   judge(request: Incoming, name?: string): Verdict {

@@ -6,6 +6,7 @@ import { type Condition, conditionsOf, plainPathCondition } from './conditions.j
 import { clientAddress } from './forwarded.js';
 import { anyClient, type Grouper, grouper, type Identity, identifier, named } from './identity.js';
 import type { Incoming } from './incoming.js';
+import { kindOf } from './kind.js';
 import { limitsOfRules } from './rule-limits.js';
 
 /** What the policy makes of one request. */
@@ -20,12 +21,16 @@ export interface Verdict {
   exempt: boolean;
   holdStreams: boolean;
   userAgent: string | undefined;
+  /** Its method and the shape of its path. Only under `fairness: time` or an automatic cap. */
+  kind: string | undefined;
   /** The positions of the rules that matched. */
   rules: number[];
 }
 
-export interface Newcomers {
+/** What is remembered of clients, as far as rules can ask. */
+export interface History {
   isNew(key: string): boolean;
+  isRegular(key: string): boolean;
 }
 
 interface ReadyRule {
@@ -45,6 +50,7 @@ export class Rules {
   private readonly rules: ReadyRule[];
   private readonly identifyByDefault: (request: Incoming) => Identity;
   private readonly findGroupByDefault: Grouper;
+  private readonly needsKind: boolean;
   private readonly unwatch: (() => void)[];
 
   /** Throws a PolicyError if an address file is bad. If one goes bad later, `onProblem` hears of it. */
@@ -57,6 +63,7 @@ export class Rules {
       files.set(file, files.get(file) ?? new AddressFile(file)).get(file) as AddressFile;
     const names = new Set(policy.rules.flatMap(({ client }) => client ?? []));
     const limits = limitsOfRules(policy.rules);
+    this.needsKind = policy.fairness === 'time' || typeof policy.capacity.concurrency === 'object';
     this.trusted = new AddressSet(policy.client.trustProxy);
     this.identifyByDefault = identifier(policy.client.key, policy.client);
     this.findGroupByDefault = grouper(policy.client.group, policy.client);
@@ -80,7 +87,7 @@ export class Rules {
    * Every rule that matches applies: the first to give a setting wins, and limits add up. `name` is the client as
    * the application knows it, which wins over the policy's own idea.
    */
-  apply(request: Incoming, newcomers: Newcomers, name?: string): Verdict {
+  apply(request: Incoming, history: History, name?: string): Verdict {
     request.address = clientAddress(request, this.trusted, this.policy.client.ipHeader);
     const candidates: ReadyRule[] = [];
     let identify: ReadyRule['identify'];
@@ -99,9 +106,10 @@ export class Rules {
     let limits: readonly Limit[] | undefined;
     const rules: number[] = [];
     for (const { index, rule, isListed, findGroup: ownGrouper, mayExempt, limits: own } of candidates) {
-      const { newcomer } = rule.match;
+      const { newcomer, regular } = rule.match;
       if (isListed?.(identity) === false) continue;
-      if (newcomer !== undefined && newcomer !== newcomers.isNew(identity.key)) continue;
+      if (newcomer !== undefined && newcomer !== history.isNew(identity.key)) continue;
+      if (regular !== undefined && regular !== history.isRegular(identity.key)) continue;
       rules.push(index);
       className ??= rule.class;
       findGroup ??= ownGrouper;
@@ -119,6 +127,7 @@ export class Rules {
       exempt: exempt ?? false,
       holdStreams: holdStreams ?? this.policy.holdStreams,
       userAgent: request.header('user-agent'),
+      kind: this.needsKind ? kindOf(request.method, request.target) : undefined,
       rules,
     };
   }

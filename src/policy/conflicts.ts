@@ -117,7 +117,7 @@ function* circularIdentity(rule: Written): Generator<Problem> {
   const [key, client] = [rule.at('key'), rule.at('client')];
   if (key.given && client.given) yield key.problem('a rule gives key or client, not both');
   if (!key.given && !client.given) return;
-  for (const condition of [rule.at('match', 'client'), rule.at('match', 'newcomer')]) {
+  for (const condition of ['client', 'newcomer', 'regular'].map((name) => rule.at('match', name))) {
     if (!condition.given) continue;
     yield condition.problem(
       'a rule that gives key or client decides who the client is, so it cannot depend on that',

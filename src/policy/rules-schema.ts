@@ -112,6 +112,7 @@ export function rulesSchema(values: Values) {
     ip: list(z.union([range, section({ file: text('the path of a file of addresses') })]), 1),
     client: list(clientName, 1),
     newcomer: values.flag,
+    regular: values.flag,
   }).partial();
 
   const rule = section({

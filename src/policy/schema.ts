@@ -111,3 +111,8 @@ export type PolicyInput = z.input<Schema>;
 export type Policy = z.output<Schema>;
 export type LimitPolicy = Policy['limits'][number];
 export type Rule = Policy['rules'][number];
+
+/** Whether a rule asks who is a regular. Otherwise nobody's standing is kept. */
+export function usesStanding({ rules }: Policy): boolean {
+  return rules.some(({ match }) => match.regular !== undefined);
+}

@@ -42,7 +42,8 @@ it.each([
 });
 
 it.each([
-  ['default', []],
+  ['default', ['--regular']],
+  ['strangers', []],
   ['newcomers', ['--newcomer']],
   ['crawlers', ['--newcomer', '-H', 'User-Agent: GPTBot/1.2']],
 ])('finds the class %s in the starter policy', async (name, args) => {

@@ -47,6 +47,8 @@ describe('a match', () => {
       peers('192.0.2.127', '::ffff:192.0.2.1', '2001:db8:f::1'),
       peers('192.0.2.128', '2001:db9::', ''),
     ],
+    [{ regular: true }, [{ isRegular: true }], [{}]],
+    [{ regular: false }, [{}, { isNew: true }], [{ isRegular: true }]],
     [{ newcomer: true }, [{ isNew: true }], [{}]],
     [{ newcomer: false, path: '/a' }, urls('/a'), [{ url: '/a', isNew: true }, {}]],
   ])('on %j', (match, hits, misses) => {

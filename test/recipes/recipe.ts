@@ -23,7 +23,10 @@ export function inVirtualTime(name) {
 
   /** One request, which the backend answers with `answer` after `work` ms. Returns a record of what became of it. */
   function send(target, { method = 'GET', headers = {}, from = '203.0.113.1', work = 0, answer = {} } = {}) {
-    const verdict = rules.apply(new Incoming(method, target, headers, from), { isNew: () => false });
+    const verdict = rules.apply(new Incoming(method, target, headers, from), {
+      isNew: () => false,
+      isRegular: () => true,
+    });
     if (verdict.exempt) return { startedAt: clock.now(), refusal: undefined };
     const { client, group, cost, limits } = verdict;
     const ticket = engine.submit(client, engine.classes.current.get(verdict.class), cost, group, { limits });

@@ -14,7 +14,12 @@ export function judgeBy(policy, onProblem?) {
     headers = {},
     peer = '198.51.100.7',
     isNew = false,
+    isRegular = false,
     name = undefined,
   } = {}) =>
-    rules.apply(new Incoming(method, url, headers, canonicalAddress(peer)), { isNew: () => isNew }, name);
+    rules.apply(
+      new Incoming(method, url, headers, canonicalAddress(peer)),
+      { isNew: () => isNew, isRegular: () => isRegular },
+      name,
+    );
 }

@@ -117,6 +117,9 @@ export function readingsOf(engine: Engine): Reading[] {
     ),
     metric('concurrency', 'gauge', 'The cap on requests that hold a slot.', () => [sample(capacity.cap)]),
     metric('clients', 'gauge', 'Clients that are remembered.', () => [sample(clients.size)]),
+    metric('regulars', 'gauge', 'Remembered clients that have earned standing.', () => [
+      sample(clients.regulars),
+    ]),
     metric('groups', 'gauge', 'Groups whose balances are remembered.', () => [sample(groups.size)]),
     ...(sharing === undefined
       ? []

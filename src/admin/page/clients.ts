@@ -15,7 +15,14 @@ interface Item {
 function identify(row: HTMLElement, { client, classIndex }: Item): void {
   tint(row, classIndex);
   const group = client.group.length > 0 ? `in ${client.group.map(shortKey).join(' › ')}` : '';
-  fill(row, { name: shortKey(client.client), group, class: client.class, agent: client.userAgent ?? '' });
+  const standing = client.regular ? 'regular' : '';
+  fill(row, {
+    name: shortKey(client.client),
+    group,
+    standing,
+    class: client.class,
+    agent: client.userAgent ?? '',
+  });
   find('.name', row).title = client.client;
   find('.group', row).title = client.group.join(' › ');
   find('.agent', row).title = client.userAgent ?? '';

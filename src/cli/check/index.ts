@@ -4,8 +4,8 @@ import { limitsOfRules } from '../../http/rule-limits.js';
 import { Rules } from '../../http/rules.js';
 import { type Limit, resolveLimits } from '../../limits/limit.js';
 import { formatProblems, MOST_SHOWN, printable } from '../../policy/problems.js';
-import type { Policy } from '../../policy/schema.js';
-import { formatRate } from '../../policy/units.js';
+import { type Policy, usesStanding } from '../../policy/schema.js';
+import { formatDuration, formatRate } from '../../policy/units.js';
 import { chosenPolicy, configOption } from '../chosen-policy.js';
 import { type DescribedLimit, described } from '../output/limit-words.js';
 import { type Column, formatPercent, formatTable, type Paint, painter } from '../output/table.js';
@@ -29,6 +29,8 @@ interface ClassReport {
 interface PolicyReport {
   classes: Record<string, ClassReport>;
   priorityFloor: number;
+  /** The calm time that makes a client regular. Null if no rule asks. */
+  regularAfterMs: number | null;
   /** Each place that gives levels of groups. */
   groups: { where: string; levels: string[] }[];
   limits: (DescribedLimit & { where: string })[];
@@ -84,6 +86,7 @@ function reportOn(policy: Policy): PolicyReport {
   return {
     classes: Object.fromEntries(classes),
     priorityFloor,
+    regularAfterMs: usesStanding(policy) ? policy.client.newFor : null,
     groups,
     limits,
     warnings: warningsOf(policy),
@@ -135,7 +138,7 @@ function formatGroups(groups: PolicyReport['groups']): string {
 
 function formatReport(
   policy: Policy,
-  { classes, groups, limits, warnings }: PolicyReport,
+  { classes, regularAfterMs, groups, limits, warnings }: PolicyReport,
   paint: Paint,
 ): string {
   const limitLines = limits.map(({ where, name, description }) =>
@@ -147,6 +150,8 @@ function formatReport(
       ? `Shares are of ${policy.fairness === 'time' ? "the backend's time" : 'the cost served'}. What a class does not use goes to the others.`
       : 'These shares apply only once there is a top-level capacity to share.',
     hasPriorities(policy) && priorityWords(policy),
+    regularAfterMs !== null &&
+      `A client that was served well is regular after ${formatDuration(regularAfterMs)} without an overload (client.newFor).`,
     givesGroups(policy) && formatGroups(groups),
     limits.length > 0
       ? `Limits, for each client${limits.some(({ per }) => per === 'group') ? ' or group' : ''}:\n${firstOf(limitLines, (shown) => shown.join('\n'))}`

@@ -5,8 +5,10 @@ import type { Account } from '../capacity/account.js';
 /** The tiers, in the order in which they are forgotten. */
 const SEEN_ONCE = 0;
 const SEEN_AGAIN = 1;
-const REGULAR = 2;
+const OLD = 2;
 const REFUSED = 3;
+/** Clients that have earned standing. They never leave this tier. */
+const REGULAR = 4;
 
 /** Each tier may keep this part of the table against the tiers above it. */
 const PROTECTED_PART = 1 / 8;
@@ -23,8 +25,9 @@ const PROBES = 8;
 export class AccountTable<T extends Account> {
   max = Infinity;
   newFor = 0;
+  private regularCount = 0;
   private readonly accounts = new Map<string, T>();
-  private readonly tiers = [SEEN_ONCE, SEEN_AGAIN, REGULAR, REFUSED].map(() => new Chain<T>());
+  private readonly tiers = [SEEN_ONCE, SEEN_AGAIN, OLD, REFUSED, REGULAR].map(() => new Chain<T>());
 
   constructor(
     private readonly create: (key: string, firstSeen: number) => T,
@@ -33,6 +36,23 @@ export class AccountTable<T extends Account> {
 
   get size(): number {
     return this.accounts.size;
+  }
+
+  get regulars(): number {
+    return this.regularCount;
+  }
+
+  find(key: string): T | undefined {
+    return this.accounts.get(key);
+  }
+
+  isRegular(account: T): boolean {
+    return account.tier === REGULAR;
+  }
+
+  makeRegular(account: T, now: number): void {
+    this.regularCount++;
+    this.list(account, REGULAR, now);
   }
 
   /** Whether an account is unknown, or was first seen less than `newFor` ago. Asking changes nothing. */
@@ -54,16 +74,16 @@ export class AccountTable<T extends Account> {
 
   private promote(account: T, now: number): void {
     if (account.tier === REFUSED) {
-      this.list(account, account.hasFullBudgets(now) ? REGULAR : REFUSED, now);
+      this.list(account, account.hasFullBudgets(now) ? OLD : REFUSED, now);
     } else {
-      const tier = now - account.firstSeen < this.newFor ? SEEN_AGAIN : REGULAR;
+      const tier = now - account.firstSeen < this.newFor ? SEEN_AGAIN : OLD;
       this.list(account, Math.max(tier, account.tier), now);
     }
   }
 
-  /** Notes that an account was refused. While it has a budget to lose, that makes it the last to be forgotten. */
+  /** Notes that an account was refused. While it has a budget to lose, that keeps it from being forgotten soon. */
   markRefused(account: T, now: number): void {
-    if (account.tier !== REFUSED && !account.hasFullBudgets(now)) this.list(account, REFUSED, now);
+    if (account.tier < REFUSED && !account.hasFullBudgets(now)) this.list(account, REFUSED, now);
   }
 
   /** Notes that an account's request has ended. */
@@ -79,6 +99,7 @@ export class AccountTable<T extends Account> {
       this.unlist(account);
       if (account.open > 0) continue;
       this.accounts.delete(account.key);
+      if (this.isRegular(account)) this.regularCount--;
       this.onForget(account);
     }
     const account = this.create(key, Math.floor(now));
@@ -89,6 +110,8 @@ export class AccountTable<T extends Account> {
 
   private findLongIdle(now: number): T | undefined {
     for (const tier of this.tiers) {
+      // A regular has its standing to lose, however long it has been away.
+      if (tier === this.tiers[REGULAR]) break;
       for (let probe = 0; probe < PROBES; probe++) {
         const account = tier.first;
         if (account === undefined || now - account.listedAt < LONG_IDLE) break;

@@ -110,12 +110,12 @@ class Claim extends AsyncResource {
   }
 
   private succeed(value: unknown): void {
-    this.claims.engine.end(this.ticket, this.context?.settlement);
+    this.claims.engine.end(this.ticket, this.context?.settlement, 'ok');
     this.resolve(value);
   }
 
   private fail(error: unknown): void {
-    this.claims.engine.end(this.ticket, { outcome: 'ignore', ...this.context?.settlement });
+    this.claims.engine.end(this.ticket, this.context?.settlement ?? {});
     this.resolve(Promise.reject(error));
   }
 }
@@ -159,7 +159,7 @@ function permitFor(engine: Engine, ticket: Ticket): Permit {
     if (ticket.state === 'ended') return;
     try {
       checkSettlement(settlement);
-      engine.end(ticket, settlement);
+      engine.end(ticket, settlement, 'ok');
     } finally {
       // A bad settlement is the caller's error, but it must not cost a slot.
       engine.end(ticket);

@@ -27,6 +27,8 @@ export interface SchedulerRequest {
   class?: string | undefined;
   /** An estimate of the work, in any unit that the policy's rates share; 1 if not given. */
   cost?: number | undefined;
+  /** What sort of work it is, such as `report`. Requests of one kind are expected to take about as long. */
+  kind?: string | undefined;
   /** Takes a waiting request out of its queue. A running task is only told. */
   signal?: AbortSignal | undefined;
 }
@@ -93,13 +95,14 @@ export class Scheduler {
 
   private submit(request: SchedulerRequest): Ticket {
     const { engine } = this;
-    const { client, group, class: name, cost, signal } = request ?? {};
+    const { client, group, class: name, cost, kind, signal } = request ?? {};
     if (typeof client !== 'string') throw badArgument('client', 'a string', client);
     const cls = name === undefined ? engine.classes.default : classCalled(name, engine);
     if (cost !== undefined) checkAmount('cost', cost);
+    if (kind !== undefined && typeof kind !== 'string') throw badArgument('kind', 'a string', kind);
     const path = groupPath('group', group);
     if (signal !== undefined) checkSignal(signal, cls);
-    return engine.submit(client, cls, cost ?? 1, path);
+    return engine.submit(client, cls, cost ?? 1, path, kind === undefined ? undefined : { kind });
   }
 }
 

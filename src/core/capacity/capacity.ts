@@ -65,6 +65,11 @@ export class Capacity {
     return Number.isNaN(this.averageMs) ? undefined : this.averageMs;
   }
 
+  /** Whether requests seem to be waiting inside the backend, as they do until an automatic cap has been found. */
+  get isBackendQueuing(): boolean {
+    return false;
+  }
+
   get hasSlot(): boolean {
     return this.running < this.concurrency;
   }

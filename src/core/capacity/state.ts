@@ -121,6 +121,9 @@ export class Queue extends Node {
   }
 }
 
+/** In place of a time. It is a small integer, which takes no memory of its own. */
+export const NEVER = -1;
+
 /** All that is remembered of one client. It stands apart from the tree, since it spans classes and groups. */
 export class Client extends Account {
   waiting = 0;
@@ -133,6 +136,10 @@ export class Client extends Account {
   /** Where it is measured, how long its requests hold a slot, and when one last ended or it last had none. */
   serviceMs: number | undefined = undefined;
   progressAt: number | undefined = undefined;
+  /** Towards standing, in whole milliseconds: what it has earned, and when it was last served well, by the clock and in calm time. */
+  earnedMs = 0;
+  servedAt = NEVER;
+  calmAt = 0;
 
   override hasFullBudgets(now: number): boolean {
     const paces = [this.pace, ...(this.classPaces?.values() ?? [])];

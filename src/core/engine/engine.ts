@@ -7,6 +7,7 @@ import type { Clock } from '../../util/clock.js';
 import { Accounts } from '../admission/accounts.js';
 import { Admission } from '../admission/admission.js';
 import { Ledger } from '../admission/ledger.js';
+import { Standing } from '../admission/standing.js';
 import { mostExpendable } from '../capacity/backlog.js';
 import { Capacity } from '../capacity/capacity.js';
 import { Classes } from '../capacity/classes.js';
@@ -24,6 +25,8 @@ export interface Details {
   /** Limits that apply as well as those of its class. */
   limits?: readonly Limit[] | undefined;
   userAgent?: string | undefined;
+  /** Requests of one kind are expected to take about as long. */
+  kind?: string | undefined;
 }
 
 /**
@@ -41,6 +44,7 @@ export class Engine {
   readonly accounts = new Accounts();
   readonly clients = this.accounts.clients;
   readonly groups = this.accounts.groups;
+  readonly standing = new Standing(this.clients, this.classes, this.capacity);
   /** Called once each, when `close` has drained or given up. */
   readonly onClose: (() => void)[] = [];
   observer: Observer | undefined = undefined;
@@ -75,6 +79,7 @@ export class Engine {
     const limits = details?.limits ? joinLimits(details.limits, cls.settings.limits) : cls.settings.limits;
     const ticket = this.accounts.open(key, cls, group, cost, limits, now);
     if (this.capacity.timed) this.capacity.activity.see(ticket.queue.client, now);
+    if (this.standing.isUsed) this.standing.onArrival(ticket, now);
     this.observer?.onArrival(ticket, details?.userAgent);
 
     // A timer may be late, and this request must not be judged against those that should have gone by now.
@@ -86,15 +91,18 @@ export class Engine {
     return ticket;
   }
 
-  /** Ends a request in any state. One that still waits is abandoned, and keeps what it spent. */
-  end(ticket: Ticket, settlement?: Settlement): void {
+  /**
+   * Ends a request in any state. One that still waits is abandoned, and keeps what it spent. `otherwise` is how the
+   * backend did if the settlement does not say.
+   */
+  end(ticket: Ticket, settlement?: Settlement, otherwise: Outcome = 'ignore'): void {
     if (ticket.state === 'ended' || ticket.state === 'refused') return;
     const now = this.clock.now();
     ticket.onDecision = undefined;
     const { counters } = ticket.queue.cls;
     if (ticket.state === 'waiting') this.abandon(ticket);
     else {
-      this.leaveSlot(ticket, now, settlement?.outcome);
+      this.leaveSlot(ticket, now, settlement?.outcome ?? otherwise, settlement?.status);
       if (settlement !== undefined) this.settle(ticket, settlement, now);
       counters.services.add(ticket.heldMs);
       counters.cost += ticket.settledCost;
@@ -113,11 +121,14 @@ export class Engine {
     this.advance(now);
   }
 
-  /** Frees the slot of a request that stays open, such as a stream. It is settled when it ends. */
-  giveSlotBack(ticket: Ticket): void {
+  /**
+   * Frees the slot of a request that stays open, such as a stream. It is settled when it ends. Give an outcome only if
+   * the backend has answered.
+   */
+  giveSlotBack(ticket: Ticket, outcome: Outcome = 'ignore', status?: number): void {
     if (ticket.state !== 'running') return;
     const now = this.clock.now();
-    this.leaveSlot(ticket, now);
+    this.leaveSlot(ticket, now, outcome, status);
     this.advance(now);
   }
 
@@ -141,6 +152,7 @@ export class Engine {
     this.policy = policy;
     this.ledger.changedAt = now;
     this.accounts.configure(policy.client);
+    this.standing.configure(policy, now);
     this.admission.dryRun = policy.dryRun;
     const inForce = policy.dryRun ? withoutCaps(policy) : policy;
     this.classes.configure(inForce, now);
@@ -226,6 +238,7 @@ export class Engine {
     this.startAndExpire(now);
     if (this.dispatcher.waiting > 0) this.alarm.ringBy(Math.min(this.dispatcher.nextAt, this.expiresAt), now);
     else this.rest();
+    if (this.standing.isUsed) this.standing.observe(this.dispatcher.waiting, now);
     this.decisions.announce();
   }
 
@@ -272,7 +285,7 @@ export class Engine {
       for (const ticket of cls.returning) {
         if (!capacity.hasSlot) return;
         if (!capacity.mayRetake(ticket.queue)) continue;
-        this.leaveSlot(ticket, now);
+        this.leaveSlot(ticket, now, 'ignore');
         capacity.takeSlot(ticket, now);
         ticket.state = 'running';
         this.decisions.add(ticket);
@@ -281,11 +294,12 @@ export class Engine {
   }
 
   /** Makes a running or returning request slotless. */
-  private leaveSlot(ticket: Ticket, now: number, outcome: Outcome = 'ok'): void {
+  private leaveSlot(ticket: Ticket, now: number, outcome: Outcome, status?: number): void {
     if (ticket.state === 'returning') {
       ticket.queue.cls.returning.remove(ticket);
       this.returning--;
     } else if (ticket.state === 'running') {
+      if (this.standing.isUsed) this.standing.onAnswer(ticket, outcome, status, now);
       this.capacity.freeSlot(ticket, outcome, this.dispatcher.waiting, now);
       if (ticket.timed) this.dispatcher.recharge(ticket, ticket.heldMs);
       this.dispatcher.wake(ticket.queue);
@@ -322,6 +336,7 @@ export class Engine {
     ticket.queue.cls.counters.decisions[refusal.reason]++;
     this.observer?.onRefusal(ticket, refusal, now);
     if (refusal.reason !== 'overloaded') this.accounts.markRefused(ticket, now);
+    if (this.standing.isUsed) this.standing.onRefusal(ticket, refusal, now);
     ticket.state = 'refused';
     this.accounts.close(ticket, now);
     this.decisions.add(ticket);

@@ -34,6 +34,6 @@ export class Meter {
       reader.end((cost) =>
         engine.end(ticket, { ...settlement, cost: isCost(cost ?? -1) ? cost : undefined }),
       );
-    engine.giveSlotBack(ticket);
+    engine.giveSlotBack(ticket, settlement.outcome, settlement.status);
   }
 }

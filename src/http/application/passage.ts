@@ -1,5 +1,5 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
-import type { Settlement } from '../../core/capacity/settlement.js';
+import type { Outcome, Settlement } from '../../core/capacity/settlement.js';
 import type { Ticket } from '../../core/capacity/state.js';
 import type { Refusal } from '../../limits/refusal.js';
 import type { Link } from '../../util/list.js';
@@ -7,7 +7,7 @@ import type { Answer } from '../answers.js';
 import { afterReads } from '../batch.js';
 import { cut, onResponseOver } from '../departure.js';
 import type { Incoming } from '../incoming.js';
-import { outcomeOf } from '../outcome.js';
+import { discountWaiting, outcomeOf } from '../outcome.js';
 import type { Verdict } from '../rules.js';
 import { PATIENCE_MS, type Stream, type StreamOwner } from '../streams.js';
 import type { Application, WatchedRequest } from './application.js';
@@ -146,7 +146,7 @@ export abstract class Passage implements WatchedRequest, StreamOwner {
     }
     this.handler = 'called';
     application.watch(this);
-    if (!verdict.holdStreams) onEventStream(response, () => this.onEventStream());
+    if (!verdict.holdStreams) onEventStream(response, (status) => this.onEventStream(status));
     if (ticket.limits.some(({ count }) => count === 'bytes'))
       countBytes(response, (bytes) => (this.bytes += bytes));
     this.proceed(application.gate.fieldsOf(ticket));
@@ -158,14 +158,15 @@ export abstract class Passage implements WatchedRequest, StreamOwner {
       this.answer(this.application.gate.refuse(this.incoming, refusal, this.ticket));
   }
 
-  private onEventStream(): void {
+  private onEventStream(status: number): void {
     if (this.request.method === 'POST') this.application.gate.warnOfPostStream(this.incoming);
-    this.giveSlotBack();
+    this.giveSlotBack(status);
   }
 
-  private giveSlotBack(): void {
+  /** `status` is that of a stream's head, which is the handler's answer. Without it, nothing is learnt of the handler. */
+  private giveSlotBack(status?: number): void {
     if (this.ticket?.state !== 'running') return;
-    this.application.engine.giveSlotBack(this.ticket);
+    this.application.engine.giveSlotBack(this.ticket, this.outcomeFor(this.ticket, status), status);
     if (this.overAt === undefined) this.countAsStream(true);
     else this.end();
   }
@@ -218,8 +219,15 @@ export abstract class Passage implements WatchedRequest, StreamOwner {
     if (ticket === undefined) return;
     application.unwatch(this);
     const status = response.headersSent ? response.statusCode : undefined;
-    const outcome = status === undefined || !response.writableEnded ? 'ignore' : outcomeOf(status);
-    application.engine.end(ticket, { outcome, status, bytes, ...this.reported() });
+    const outcome = this.outcomeFor(ticket, response.writableEnded ? status : undefined);
+    application.engine.end(ticket, { status, bytes, ...this.reported() }, outcome);
+  }
+
+  private outcomeFor({ startedAt }: Ticket, status: number | undefined): Outcome {
+    if (status === undefined) return 'ignore';
+    const outcome = this.reported()?.outcome ?? outcomeOf(status);
+    if (this.stalledMs === 0) return outcome;
+    return discountWaiting(outcome, this.stalledMs, this.application.engine.clock.now() - startedAt);
   }
 
   private countAsStream(isStream: boolean): void {

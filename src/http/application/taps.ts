@@ -69,11 +69,11 @@ function typeIn(given: unknown): unknown {
 }
 
 /** Calls back when a response turns out to be an event stream. Every request pays for this, hence no `beforeCall`. */
-export function onEventStream(response: ServerResponse, listener: () => void): void {
+export function onEventStream(response: ServerResponse, listener: (status: number) => void): void {
   const writeHead = response.writeHead as Method;
-  (response.writeHead as Method) = function (this: ServerResponse, _status, second, third) {
+  (response.writeHead as Method) = function (this: ServerResponse, status, second, third) {
     const type = typeIn(third ?? second) ?? response.getHeader('content-type');
-    if (typeof type === 'string' && EVENT_STREAM.test(type)) listener();
+    if (typeof type === 'string' && EVENT_STREAM.test(type)) listener(Number(status));
     // Some wrappers, such as on-headers, go by the number of arguments.
     // biome-ignore lint/complexity/noArguments: rest parameters would be copied twice
     return Reflect.apply(writeHead, this, arguments);

@@ -1,0 +1,152 @@
+import type { Refusal } from '../../limits/refusal.js';
+import { type Policy, usesStanding } from '../../policy/schema.js';
+import type { Capacity } from '../capacity/capacity.js';
+import type { Classes } from '../capacity/classes.js';
+import type { Outcome } from '../capacity/settlement.js';
+import { type Client, NEVER, type Ticket, type TrafficClass } from '../capacity/state.js';
+import type { AccountTable } from './account-table.js';
+import { Calm } from './calm.js';
+
+/** A queue that empties within this many service times is not worth the name. */
+const BRIEF = 8;
+/** A request that takes this many times its usual time has probably waited inside the backend. */
+const SLOW = 4;
+/** How much of the usual service time the newest request makes up. It is small, so that an overload is not soon usual. */
+const SMOOTHING = 1 / 32;
+/**
+ * While another class is overloaded, one visit earns at most this part of `newFor`. The first keys of a swarm to
+ * come back find the next class still calm, and two or three lucky visits must not be enough for them.
+ */
+const MOST_PER_VISIT = 1 / 3;
+
+const capsClients = ({ settings }: TrafficClass): boolean =>
+  settings.pace !== undefined || settings.clientConcurrency < Infinity;
+
+/**
+ * Decides who is a regular: a client that has earned `client.newFor` of calm time.
+ *
+ * A prompt turn proves nothing, since the express lane serves a swarm's keys promptly too. So a client starts to earn
+ * when it is served well in a class that is calm. From then on it earns the time in which every class is calm, and
+ * at each such visit a little of the time in which only its own class was.
+ */
+export class Standing {
+  /** Whether a rule asks for it. If none does, nothing here is called and nobody earns. */
+  isUsed = false;
+  private isAutomatic = false;
+  private usualMs = 0;
+  private isAnyStopped = false;
+  private readonly overall = new Calm();
+  private readonly backend = new Calm();
+  private readonly byClass = new Map<TrafficClass, Calm>();
+
+  constructor(
+    private readonly clients: AccountTable<Client>,
+    private readonly classes: Classes,
+    private readonly capacity: Capacity,
+  ) {}
+
+  configure(policy: Policy, now: number): void {
+    this.isUsed = usesStanding(policy);
+    this.isAutomatic = typeof policy.capacity.concurrency === 'object';
+    // Time that nobody watches is not known to be calm.
+    if (!this.isUsed) this.overall.observe(true, now, 0);
+    this.isAnyStopped = true;
+  }
+
+  /** Whether a client is a regular, or would be one if it came now. */
+  isRegular(key: string, now: number): boolean {
+    const client = this.clients.find(key);
+    return client !== undefined && (this.clients.isRegular(client) || this.hasEarned(client, now));
+  }
+
+  /** Looks at the queues, once all that could start has started. */
+  observe(waiting: number, now: number): void {
+    const { isBackendQueuing } = this.capacity;
+    if (waiting === 0 && !isBackendQueuing && !this.isAnyStopped) return;
+    const { briefMs } = this;
+    let isAnyQueued = isBackendQueuing;
+    for (const cls of this.classes.all) {
+      // Requests that only their own client's cap holds back are no sign of an overload.
+      const isQueued = capsClients(cls) ? cls.members.size > 0 : cls.waiting > 0;
+      this.calmOf(cls).observe(isQueued, now, briefMs);
+      isAnyQueued ||= isQueued;
+    }
+    this.backend.observe(isBackendQueuing, now, 0);
+    this.overall.observe(isAnyQueued, now, briefMs);
+    this.isAnyStopped = this.overall.isStopped;
+  }
+
+  onArrival({ queue: { client } }: Ticket, now: number): void {
+    if (!this.clients.isRegular(client) && this.hasEarned(client, now)) this.clients.makeRegular(client, now);
+  }
+
+  onRefusal({ queue: { client, cls } }: Ticket, { limit }: Refusal, now: number): void {
+    client.servedAt = NEVER;
+    if (limit !== undefined || (capsClients(cls) && this.capacity.hasSlot)) return;
+    // A class that refuses instead of queuing is overloaded all the same.
+    this.calmOf(cls).stopFor(2 * this.briefMs, now);
+    this.overall.stopFor(2 * this.briefMs, now);
+    this.isAnyStopped = true;
+  }
+
+  /** Hears how the backend did with a request, just before its slot is freed. */
+  onAnswer(ticket: Ticket, outcome: Outcome, status: number | undefined, now: number): void {
+    if (outcome !== 'ok' || (status ?? 0) >= 500) return;
+    const { client, cls } = ticket.queue;
+    const heldMs = now - ticket.startedAt;
+    this.usualMs += this.usualMs === 0 ? heldMs : (heldMs - this.usualMs) * SMOOTHING;
+    if (this.clients.isRegular(client)) return;
+    if (capsClients(cls) && (client.waiting > 0 || ticket.startedAt - ticket.arrivedAt > this.briefMs))
+      client.servedAt = NEVER;
+    else if (this.wasCalm(ticket, now) && !this.wasSlow(client, heldMs)) this.credit(client, cls, now);
+  }
+
+  private get briefMs(): number {
+    return BRIEF * this.usualMs;
+  }
+
+  private wasCalm({ queue: { cls }, arrivedAt }: Ticket, now: number): boolean {
+    return (
+      (capsClients(cls) ? cls.members.size : cls.waiting) <= this.capacity.concurrency &&
+      !this.capacity.isBackendQueuing &&
+      this.backend.hasHeldSince(arrivedAt, now, 0) &&
+      this.calmOf(cls).hasHeldSince(arrivedAt, now, this.briefMs)
+    );
+  }
+
+  /** Until an automatic cap has been found, the queue is in the backend, and shows only as slow answers. */
+  private wasSlow(client: Client, heldMs: number): boolean {
+    if (!this.isAutomatic || heldMs <= SLOW * Math.max(this.usualMs, client.serviceMs ?? 0)) return false;
+    // Its requests may always be long. Under `fairness: time` that is noted anyway.
+    if (!this.capacity.timed) client.serviceMs = heldMs;
+    return true;
+  }
+
+  private credit(client: Client, cls: TrafficClass, now: number): void {
+    const calm = this.overall.read(now);
+    const time = Math.floor(now);
+    if (client.servedAt !== NEVER) {
+      const from = Math.max(client.servedAt, this.calmOf(cls).overloadedAt, this.backend.overloadedAt);
+      const inClass = Math.ceil(Math.min(time - from, this.clients.newFor * MOST_PER_VISIT));
+      client.earnedMs += Math.max(0, calm - client.calmAt, inClass);
+    }
+    client.servedAt = time;
+    client.calmAt = calm;
+    if (this.hasEarned(client, now)) this.clients.makeRegular(client, now);
+  }
+
+  private hasEarned(client: Client, now: number): boolean {
+    const { newFor } = this.clients;
+    if (client.servedAt === NEVER || now - client.firstSeen < newFor) return false;
+    return client.earnedMs + this.overall.read(now) - client.calmAt >= newFor;
+  }
+
+  private calmOf(cls: TrafficClass): Calm {
+    let calm = this.byClass.get(cls);
+    if (calm === undefined) {
+      calm = new Calm();
+      this.byClass.set(cls, calm);
+    }
+    return calm;
+  }
+}
