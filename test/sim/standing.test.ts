@@ -1,5 +1,6 @@
 import { describe, expect, it } from 'vitest';
 import { starterPolicy } from '../../src/config/starter.js';
+import type { Engine } from '../../src/core/engine/engine.js';
 import { parseScenario } from '../../src/sim/scenario.js';
 import { simulate } from '../../src/sim/simulate.js';
 
@@ -7,7 +8,7 @@ import { simulate } from '../../src/sim/simulate.js';
 function run(scenario) {
   const policy = starterPolicy();
   policy.capacity.concurrency = scenario.backend.slots;
-  let engine;
+  let engine: Engine;
   const report = simulate(parseScenario(scenario, 'file'), policy, {
     onProgress: (_, simulation) => (engine = simulation.engine),
   });
@@ -36,9 +37,9 @@ const swarm = (scale, seed, start, victimStart = 0) => ({
 describe.each([0.1, 1, 10])('the starter policy, with all times multiplied by %d', (scale) => {
   it.each([1, 2])('serves an earlier client whole beside a swarm, on seed %d', (seed) => {
     const { report, isRegular, regulars } = run(swarm(scale, seed, 30));
-    const victim = report.populations.victim;
+    const victim = report.groups.victim;
     expect(victim.served).toBe(victim.sent);
-    expect(victim.latencyMs.p99).toBeLessThan(250 * scale);
+    expect(victim.p99).toBeLessThan(250 * scale);
     expect([isRegular('victim'), regulars]).toEqual([true, 1]);
   });
 
@@ -68,7 +69,7 @@ it.each(CLASSES)('serves a light client whole in any other class while %s floods
         { name: 'noise', class: flooded, count: 50, rate: '5/s', work: '50ms' },
       ],
     });
-    const { sent, served } = report.populations.victim;
+    const { sent, served } = report.groups.victim;
     expect(served).toBe(sent);
   }
 });
