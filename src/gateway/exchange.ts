@@ -13,7 +13,7 @@ import { type Refusal, refusalOf } from '../limits/refusal.js';
 import { SECOND } from '../policy/units.js';
 import { Deadline } from './deadline.js';
 import { FAULTS, type Fault, outcomeOfFault, type UpstreamFault } from './faults.js';
-import { requestHeaders } from './headers.js';
+import { type RawHeaders, requestHeaders } from './headers.js';
 import { type ProxyContext, Relay, type RelayOwner } from './relay.js';
 import { finish, respond } from './respond.js';
 import { Slot } from './slot.js';
@@ -52,6 +52,9 @@ export class Exchange implements RelayOwner, StreamOwner {
   );
   private stream: Stream | undefined = undefined;
   private evicted = false;
+  /** Whether one of the gateway's own answers has been chosen for it. */
+  private answering = false;
+  private upstreamHeaders: RawHeaders | undefined = undefined;
   /** What it is counted as if it ends before it has queued. */
   private unqueued: Decision = 'abandoned';
 
@@ -122,8 +125,10 @@ export class Exchange implements RelayOwner, StreamOwner {
     const ticket = this.proxy.gate.submit(this.verdict);
     this.ticket = ticket;
     // One that has waited goes the moment it may, as the backend has a slot standing idle for it.
-    if (ticket.state === 'waiting') ticket.onDecision = () => this.onDecision(ticket);
-    else if (ticket.state === 'refused') this.onDecision(ticket);
+    if (ticket.state === 'waiting') {
+      ticket.onDecision = () => this.onDecision(ticket);
+      this.upstreamHeaders = this.headersToSend();
+    } else if (ticket.state === 'refused') this.onDecision(ticket);
     else afterReads().then(() => this.working && this.onDecision(ticket));
   }
 
@@ -138,18 +143,23 @@ export class Exchange implements RelayOwner, StreamOwner {
   }
 
   private forward(): void {
-    const { request, incoming, proxy } = this;
+    const { incoming, proxy } = this;
     const { rest } = splitTarget(incoming.target);
-    const { peer } = incoming;
-    const sender = { host: request.headers.host, address: peer, trusted: proxy.gate.rules.trusted.has(peer) };
     if (this.arrival === 'awaits-continue') this.response.writeContinue();
     this.relay = new Relay(this);
     this.relay.send(
       incoming.method,
       rest === '*' ? rest : proxy.upstream.basePath + rest,
-      requestHeaders(request.rawHeaders, request.headers, sender),
+      this.upstreamHeaders ?? this.headersToSend(),
       this.arrival === 'websocket' ? 'websocket' : undefined,
     );
+  }
+
+  private headersToSend(): RawHeaders {
+    const { rawHeaders, headers } = this.request;
+    const { peer } = this.incoming;
+    const trusted = this.proxy.gate.rules.trusted.has(peer);
+    return requestHeaders(rawHeaders, headers, { host: headers.host, address: peer, trusted });
   }
 
   private onSlot(held: boolean): void {
@@ -186,10 +196,17 @@ export class Exchange implements RelayOwner, StreamOwner {
     this.endWork(outcome);
     if (this.over) return;
     if (begun) cut(response);
-    else {
-      respond(response, answer, this.upload);
-      this.awaitReader();
+    // The backend's sockets come first: under a flood, one of them may be ready behind many requests to refuse.
+    else if (!this.answering) {
+      this.answering = true;
+      afterReads().then(() => this.answer(answer));
     }
+  }
+
+  private answer(answer: Answer): void {
+    if (this.over) return;
+    respond(this.response, answer, this.upload);
+    this.awaitReader();
   }
 
   /** If the last bytes of the response are still here, a client that never reads must not keep them for ever. */

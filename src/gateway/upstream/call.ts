@@ -124,9 +124,12 @@ export class UndiciCall implements Call, Dispatcher.DispatchHandler {
       this.onResponseError(controller, reset);
       return;
     }
-    this.upstream.keep(this.connection);
+    const { connection, upstream } = this;
+    upstream.keep(connection);
     this.connection = undefined;
+    // This frees a slot, and a request that was waiting for it takes the connection.
     this.receiver.onEnd(trailers);
+    upstream.hurry(connection);
   }
 
   onRequestUpgrade(controller: Controller, status: number, headers: Headers, socket: Duplex): void {

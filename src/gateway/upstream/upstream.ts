@@ -11,6 +11,11 @@ export interface Connection {
   socket: Socket | undefined;
 }
 
+/** Setting `pipelining`, even to the value that it has, makes a client send what it can, after its usual checks. */
+function sendPending(client: Client): void {
+  client.pipelining = 1;
+}
+
 /**
  * The connections to the backend. undici's own pool cannot say whether a failed request went on a reused socket,
  * nor retry it on a fresh one, and both are needed to send nothing twice without cause.
@@ -62,6 +67,19 @@ export class Upstream {
     connection.reused = true;
     if (this.closed) this.discard(connection);
     else this.idle.push(connection);
+  }
+
+  /**
+   * If a connection was taken again while undici was still parsing its last response, has the new request written as
+   * soon as the parser returns. undici would wait until all other sockets have been read, while the backend idles.
+   *
+   * It waits in order to notice a close or stray bytes after the response. But the event loop does not read this socket
+   * again in that time, so all that it could notice has been parsed by the next tick, and has closed the socket.
+   * An idle connection is different: bytes may have come since it was last read, so there undici's wait stays.
+   */
+  hurry(connection: Connection): void {
+    if (this.closed || this.idle.at(-1) === connection) return;
+    process.nextTick(sendPending, connection.client);
   }
 
   discard({ client }: Connection): void {
