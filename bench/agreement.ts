@@ -1,4 +1,3 @@
-import { fileURLToPath } from 'node:url';
 import { withProgress } from '../dist/cli/output/progress.js';
 import { formatPercent } from '../dist/cli/output/table.js';
 import { loadDocument } from '../dist/config/document.js';
@@ -12,14 +11,13 @@ import { FRONTS } from './fronts.js';
 import type { Options, Part } from './part.js';
 import { policyFile } from './serve.js';
 import { resultOf, type Verdict } from './verdicts.js';
-import { NOISY } from './workloads.js';
+import { exampleFile, NOISY } from './workloads.js';
 
 const TOLERANCE = 0.03;
 
 async function compare(name: ScenarioName, options: Options): Promise<Verdict[]> {
   const { prime: primeMs, warmUp = 1500, duration = 8000, seed } = options;
-  const file = fileURLToPath(new URL(`../examples/scenarios/${name}.yaml`, import.meta.url));
-  const scenario = loadDocument(file, (value) => parseScenario(value, 'file'));
+  const scenario = loadDocument(exampleFile(name), (value) => parseScenario(value, 'file'));
   const simulated = simulate(
     { ...scenario, warmUp, duration: warmUp + duration, seed },
     loadPolicy(policyFile('fixed')),
@@ -49,7 +47,7 @@ async function compare(name: ScenarioName, options: Options): Promise<Verdict[]>
 /** The shipped scenario files in the simulator, against the same load through the real gateway. */
 export const agreement: Part = async (options) => {
   const verdicts: Verdict[] = [];
-  for (const name of options.scenario.filter((one) => NOISY.includes(one))) {
+  for (const name of NOISY.filter((one) => options.scenario.includes(one))) {
     verdicts.push(...(await compare(name, options)));
   }
   return resultOf(verdicts);

@@ -8,16 +8,15 @@ import {
   formatTable,
   type Paint,
 } from '../dist/cli/output/table.js';
-import { SCENARIOS, type ScenarioName } from '../dist/sim/live/scenarios.js';
-import { type Rig, type TrialReport, withRig } from '../dist/sim/live/trial.js';
+import { type TrialReport, withRig } from '../dist/sim/live/trial.js';
 import { type Figures, figuresOf, formatJain } from './figures.js';
 import type { FrontName } from './fronts.js';
 import type { Part } from './part.js';
-import { type Plan, planOf } from './plan.js';
+import { planOf, type Session } from './plan.js';
 import { plotOf } from './plot.js';
-import { missingNote } from './programs.js';
 import { autoTargetsFor, targetsFor } from './targets.js';
 import { type Verdict, verdictTable } from './verdicts.js';
+import { WORKLOADS, type WorkloadName } from './workloads.js';
 
 export interface Run extends Omit<TrialReport, 'clients'> {
   scenario: string;
@@ -27,45 +26,39 @@ export interface Run extends Omit<TrialReport, 'clients'> {
   figures: Figures;
 }
 
-/** Starts and primes a front once for all its scenarios, unless it would carry what it learnt from one to the next. */
-async function runsOf(front: Plan['fronts'][number], rig: Rig, count: () => string): Promise<Run[]> {
-  const runs: Run[] = [];
-  for (const workloads of front.learnsForMs ? front.workloads.map((one) => [one]) : [front.workloads]) {
-    await withRig(rig, front.start, async (play) => {
-      for (const workload of workloads) {
-        const { name: scenario, warmUpMs, measureMs } = workload;
-        const label = `${count()} ${scenario}, with ${front.name} in front`;
-        const report = await withProgress(label, warmUpMs + measureMs, () => play(workload));
-        const { groups, backend, generator } = report;
-        const figures = figuresOf(workload, report, rig.backend.slots);
-        runs.push({ scenario, front: front.name, warmUpMs, measureMs, figures, groups, backend, generator });
-      }
-    });
-  }
-  return runs;
+function runsOf({ name: front, start, rig, workloads }: Session, count: () => string): Promise<Run[]> {
+  return withRig(rig, start, async (play) => {
+    const runs: Run[] = [];
+    for (const workload of workloads) {
+      const { name: scenario, warmUpMs, measureMs } = workload;
+      const label = `${count()} ${scenario}, with ${front} in front`;
+      const report = await withProgress(label, warmUpMs + measureMs, () => play(workload));
+      const { groups, backend, generator } = report;
+      const figures = figuresOf(workload, report, rig.backend.slots);
+      runs.push({ scenario, front, warmUpMs, measureMs, figures, groups, backend, generator });
+    }
+    return runs;
+  });
 }
 
 function verdictsOf(runs: Run[]): Verdict[] {
   const fixedIn = (scenario: string): Figures | undefined =>
     runs.find((run) => run.front === 'fairlane' && run.scenario === scenario)?.figures;
   return runs.flatMap(({ scenario, front, figures }) => {
-    if (front === 'fairlane') return targetsFor(scenario as ScenarioName, figures, fixedIn('alone'));
-    return front === 'auto' ? autoTargetsFor(scenario as ScenarioName, figures, fixedIn(scenario)) : [];
+    if (front === 'fairlane') return targetsFor(scenario as WorkloadName, figures, fixedIn('alone'));
+    return front === 'auto' ? autoTargetsFor(scenario as WorkloadName, figures, fixedIn(scenario)) : [];
   });
 }
 
 /** A victim beside each kind of noisy tenant, over real HTTP, behind fairlane and behind its peers. */
 export const fairness: Part = async (options) => {
-  const { rig, fronts } = planOf(options);
-  const missing = fronts.map(({ program }) => program && missingNote(program));
-  const skipped = missing.filter((note) => note !== undefined);
-  const present = fronts.filter((_, index) => missing[index] === undefined);
-  const total = present.flatMap(({ workloads }) => workloads).length;
+  const { sessions, skipped } = planOf(options);
+  const total = sessions.flatMap(({ workloads }) => workloads).length;
   const runs: Run[] = [];
   let started = 0;
-  for (const front of present) runs.push(...(await runsOf(front, rig, () => `${++started}/${total}`)));
+  for (const session of sessions) runs.push(...(await runsOf(session, () => `${++started}/${total}`)));
 
-  const order = Object.keys(SCENARIOS);
+  const order: string[] = WORKLOADS;
   runs.sort((a, b) => order.indexOf(a.scenario) - order.indexOf(b.scenario));
   if (options.plot !== undefined) writeFileSync(options.plot, plotOf(runs));
   const isOwnScenario = options.scenarioFile !== undefined;

@@ -2,10 +2,11 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { parse } from 'yaml';
 import { type Front, noFront } from '../dist/sim/live/front.js';
+import { KEY_HEADER } from '../dist/sim/live/load.js';
 import { startThread } from '../dist/sim/live/thread.js';
 import { freePort, type Program, startProgram } from './programs.js';
 import { scratchFolder } from './scratch.js';
-import { policyFile, serve } from './serve.js';
+import { policyFile, serve, starterFile } from './serve.js';
 
 export interface Contender {
   /** Its name in the plot. */
@@ -13,25 +14,26 @@ export interface Contender {
   start: Front;
   /** What has to be installed. */
   program?: Program;
-  /** The least warm-up of one that learns about the backend. It starts afresh for each scenario. */
-  learnsForMs?: number;
+  /** Whether it can stand before a backend of any size. The others' numbers are for the model backend. */
+  fitsAnyBackend?: boolean;
 }
 
 function app(module: string, options: object = {}): Front {
   return (upstream) => startThread(new URL(module, import.meta.url), { upstream, ...options });
 }
 
-/** A proxy that reads a file of peers/, with `{{listen}}` and `{{upstream}}` filled in. */
+/** A proxy that reads a file of peers/, with `{{listen}}`, `{{upstream}}` and `{{slots}}` filled in. */
 function proxy(
   title: string,
   program: Program,
   name: string,
   args: (file: string, folder: string) => string[],
 ): Contender {
-  const start: Front = async (upstream) => {
+  const start: Front = async (upstream, slots) => {
     const [folder, port] = [scratchFolder(), await freePort()];
     const config = readFileSync(new URL(`./peers/${name}`, import.meta.url), 'utf8')
       .replace('{{listen}}', `127.0.0.1:${port}`)
+      .replace('{{slots}}', `${slots}`)
       .replace('{{upstream}}', new URL(upstream).host);
     const file = join(folder, name);
     writeFileSync(file, config);
@@ -45,16 +47,19 @@ export function nginx(title: string, name: string): Contender {
 }
 
 const CONTENDERS = {
-  nothing: { title: 'nothing', start: noFront },
+  nothing: { title: 'nothing', start: noFront, fitsAnyBackend: true },
   'p-queue': { title: 'p-queue, first come', start: app('./peers/p-queue.js') },
   'rate-limit': { title: '@fastify/rate-limit', start: app('./peers/rate-limit.js') },
   nginx: nginx('nginx, limit_req', 'nginx.conf'),
-  haproxy: proxy('HAProxy, priorities', 'haproxy', 'haproxy.cfg', (file) => ['-db', '-f', file]),
+  haproxy: {
+    ...proxy('HAProxy, priorities', 'haproxy', 'haproxy.cfg', (file) => ['-db', '-f', file]),
+    fitsAnyBackend: true,
+  },
   fairlane: { title: 'fairlane', start: (upstream) => serve(policyFile('fixed'), upstream) },
   auto: {
-    title: 'fairlane, auto cap',
-    start: (upstream) => serve(policyFile('auto'), upstream),
-    learnsForMs: 3000,
+    title: 'fairlane, starter',
+    start: (upstream) => serve(starterFile({ key: [`header:${KEY_HEADER}`] }), upstream),
+    fitsAnyBackend: true,
   },
   plugin: {
     title: 'fairlane, plugin',

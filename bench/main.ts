@@ -1,31 +1,40 @@
 // The benchmark imports dist/, so that it measures what users run. `npm run bench` builds it first.
-import { availableParallelism, cpus } from 'node:os';
+import { availableParallelism, constants, cpus } from 'node:os';
 import { Command, Option } from 'commander';
 import { painter } from '../dist/cli/output/table.js';
 import { PolicyError } from '../dist/policy/problems.js';
-import { SCENARIOS } from '../dist/sim/live/scenarios.js';
 import { agreement } from './agreement.js';
 import { auto } from './auto.js';
 import { endurance } from './endurance.js';
 import { fairness } from './fairness.js';
 import { duration, someOf, svgPath, userPath, wholeNumber } from './flags.js';
 import { FRONTS } from './fronts.js';
+import { handover } from './handover.js';
 import { overhead } from './overhead/index.js';
 import type { Options, Part } from './part.js';
 import { redis } from './redis.js';
 import { replay } from './replay.js';
+import { site } from './site/index.js';
 import { SHORTEST_SOAK_MS, soak } from './soak.js';
-import { NOISY } from './workloads.js';
+import { LONG_WORKLOADS, NOISY, WORKLOADS } from './workloads.js';
 
-const PARTS = { fairness, overhead, agreement, auto, redis, endurance, replay, soak } satisfies Record<
-  string,
-  Part
->;
+const PARTS = {
+  fairness,
+  overhead,
+  handover,
+  site,
+  agreement,
+  auto,
+  redis,
+  endurance,
+  replay,
+  soak,
+} satisfies Record<string, Part>;
 
 type PartName = keyof typeof PARTS;
 
 /** These run only when named, or with `all`. */
-const LONG: PartName[] = ['agreement', 'auto', 'redis', 'endurance', 'replay', 'soak'];
+const LONG: PartName[] = ['handover', 'site', 'agreement', 'auto', 'redis', 'endurance', 'replay', 'soak'];
 const ALL = Object.keys(PARTS) as PartName[];
 /** Flags that mean nothing without a certain part. */
 const NEEDS: Record<string, PartName> = {
@@ -49,9 +58,7 @@ const command = new Command('npm run bench --')
       ALL.filter((name) => !LONG.includes(name)),
     ),
   )
-  .addOption(
-    someOf('--scenario <names...>', 'the loads to send', Object.keys(SCENARIOS), [...NOISY, 'weights']),
-  )
+  .addOption(someOf('--scenario <names...>', 'the loads to send', WORKLOADS, [...NOISY, 'weights']))
   .addOption(
     someOf(
       '--front <names...>',
@@ -73,9 +80,19 @@ const command = new Command('npm run bench --')
     duration('--prime <time>', "other clients' traffic after a front starts; 0s starts cold", 0, '2s'),
   )
   .addOption(
-    duration('--warm-up <time>', 'the start of each run, not counted (default: 1500ms; crowd 3s)', 0),
+    duration(
+      '--warm-up <time>',
+      'the start of each run, not counted (default: 1500ms; crowd 3s; site 20s)',
+      0,
+    ),
   )
-  .addOption(duration('--duration <time>', 'the time counted in each run (default: 2500ms; agreement 8s)', 1))
+  .addOption(
+    duration(
+      '--duration <time>',
+      'the time counted in each run (default: 2500ms; agreement 8s; site 70s)',
+      1,
+    ),
+  )
   .addOption(duration('--soak-for <time>', 'the length of the soak', SHORTEST_SOAK_MS, '10min'))
   .option('--seed <number>', 'chooses the arrival times', wholeNumber, 1)
   .option('--plot <file>', 'also draw the fairness results, as SVG', svgPath)
@@ -84,6 +101,7 @@ const command = new Command('npm run bench --')
   .parse();
 const options = command.opts<Options & { part: (PartName | 'all')[]; json?: boolean }>();
 const isGiven = (name: string): boolean => command.getOptionValueSource(name) === 'cli';
+if (options.part.includes('all') && !isGiven('scenario')) options.scenario.push(...LONG_WORKLOADS);
 
 function chosenParts(): PartName[] {
   const named = [...new Set(options.part.flatMap((name) => (name === 'all' ? ALL : name)))];
@@ -101,6 +119,10 @@ function chosenParts(): PartName[] {
   }
   return chosen;
 }
+
+// A signal would end the process without its exit handlers, which stop the programs that it started.
+for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP'] as const)
+  process.once(signal, () => process.exit(128 + constants.signals[signal]));
 
 const machine = `Node ${process.version}, ${availableParallelism()} cores, ${cpus()[0]?.model ?? process.arch}`;
 const parts: Record<string, object> = {};

@@ -1,9 +1,9 @@
 import type { Paint } from '../dist/cli/output/table.js';
-import type { ScenarioName } from '../dist/sim/live/scenarios.js';
 import type { FrontName } from './fronts.js';
+import type { WorkloadName } from './workloads.js';
 
 export interface Options {
-  scenario: ScenarioName[];
+  scenario: WorkloadName[];
   front: FrontName[];
   /** All four in milliseconds. Each part has its own default warm-up and duration. */
   prime: number;

@@ -1,45 +1,86 @@
-import { MODEL_BACKEND, type ScenarioName } from '../dist/sim/live/scenarios.js';
+import { starterPolicy } from '../dist/config/starter.js';
+import { MODEL_BACKEND } from '../dist/sim/live/scenarios.js';
 import type { Rig } from '../dist/sim/live/trial.js';
 import { type Contender, FRONTS, type FrontName } from './fronts.js';
 import { ownFront, ownPolicy, ownScenario } from './own/files.js';
 import type { Options } from './part.js';
+import { missingNote } from './programs.js';
 import { policyFile } from './serve.js';
 import { needsAlone } from './targets.js';
-import { builtIn, type Workload } from './workloads.js';
+import { isLong, type Workload, type WorkloadName, workloadOf } from './workloads.js';
 
-/** What the fairness part runs. */
-export interface Plan {
+/** One start of a front, and the workloads that it then meets, all on the same backend. */
+export interface Session {
+  name: FrontName;
+  start: Contender['start'];
   rig: Rig;
-  fronts: (Contender & { name: FrontName; workloads: Workload[] })[];
+  workloads: Workload[];
 }
 
-/** The crowd's victims send so little that they take seconds to bank turns, which would fill a short run's p99. */
-const warmUpOf = (scenario: ScenarioName): number => (scenario === 'crowd' ? 3000 : 1500);
+/** What the fairness part runs, and a note for each thing that it leaves out. */
+export interface Plan {
+  sessions: Session[];
+  skipped: string[];
+}
+
+/** The starter policy has to find its cap, and lets a request wait so long that a short count would miss its queues. */
+function longEnoughForStarter(workload: Workload): Workload {
+  const { maxWait } = starterPolicy().queue;
+  return {
+    ...workload,
+    warmUpMs: Math.max(workload.warmUpMs, workload.name === 'slow' ? maxWait : maxWait / 2),
+    measureMs: Math.max(workload.measureMs, workload.name === 'slow' ? 2 * maxWait : maxWait),
+  };
+}
+
+function misfitOf(name: FrontName, { name: scenario, backend }: Workload): string | undefined {
+  if (name === 'auto' && scenario === 'weights') return 'auto in weights; the starter policy has no plans';
+  if (FRONTS[name].fitsAnyBackend || backend.slots === MODEL_BACKEND.slots) return undefined;
+  return `${name} in ${scenario}; it is set up for ${MODEL_BACKEND.slots} slots, not ${backend.slots}`;
+}
+
+function planFor(name: FrontName, options: Options): Plan {
+  const { policy: file, prime: primeMs, seed } = options;
+  const front = FRONTS[name];
+  const missing = front.program && missingNote(front.program);
+  if (missing) return { sessions: [], skipped: [missing] };
+
+  const start = name === 'fairlane' && file !== undefined ? ownFront(ownPolicy(file)) : front.start;
+  const baseline: WorkloadName[] = name === 'fairlane' && options.scenario.some(needsAlone) ? ['alone'] : [];
+  const asked = [...new Set([...baseline, ...options.scenario])].map((one) => workloadOf(one, options));
+  const fitting = asked
+    .filter((workload) => misfitOf(name, workload) === undefined)
+    .map((workload) => (name === 'auto' ? longEnoughForStarter(workload) : workload));
+  // An automatic cap would carry what it learnt into the next scenario, and a long scenario has its own backend.
+  const apart = fitting.filter((workload) => name === 'auto' || isLong(workload.name));
+  const together = fitting.filter((workload) => !apart.includes(workload));
+  const sessions = [together, ...apart.map((workload) => [workload])].flatMap((workloads) => {
+    const [first] = workloads;
+    if (first === undefined) return [];
+    // A long scenario's own warm-up is time enough to compile the code.
+    const rig = { backend: first.backend, seed, primeMs: isLong(first.name) ? 0 : primeMs };
+    return [{ name, start, rig, workloads }];
+  });
+  return { sessions, skipped: asked.flatMap((workload) => misfitOf(name, workload) ?? []) };
+}
 
 /** Throws a PolicyError if a user's file cannot be run. */
 export function planOf(options: Options): Plan {
-  const { policy: file, scenarioFile, prime: primeMs, seed, warmUp, duration = 2500 } = options;
+  const { policy: file, scenarioFile, prime: primeMs } = options;
   if (scenarioFile !== undefined) {
     const { policy, rig, workload } = ownScenario(scenarioFile, ownPolicy(file ?? policyFile('fixed')));
-    const workloads = [workload];
+    const shared = { rig: { ...rig, primeMs }, workloads: [workload] };
     return {
-      rig: { ...rig, primeMs },
-      fronts: [
-        { ...FRONTS.nothing, name: 'nothing', workloads },
-        { ...FRONTS.fairlane, name: 'fairlane', start: ownFront(policy), workloads },
+      sessions: [
+        { ...shared, name: 'nothing', start: FRONTS.nothing.start },
+        { ...shared, name: 'fairlane', start: ownFront(policy) },
       ],
+      skipped: [],
     };
   }
-
-  const fronts = [...new Set(options.front)].map((name) => {
-    const front = FRONTS[name];
-    const start = name === 'fairlane' && file !== undefined ? ownFront(ownPolicy(file)) : front.start;
-    const baseline: ScenarioName[] =
-      name === 'fairlane' && options.scenario.some(needsAlone) ? ['alone'] : [];
-    const workloads = [...new Set([...baseline, ...options.scenario])].map((scenario) =>
-      builtIn(scenario, Math.max(warmUp ?? warmUpOf(scenario), front.learnsForMs ?? 0), duration),
-    );
-    return { ...front, name, start, workloads };
-  });
-  return { rig: { backend: MODEL_BACKEND, primeMs, seed }, fronts };
+  const plans = [...new Set(options.front)].map((name) => planFor(name, options));
+  return {
+    sessions: plans.flatMap(({ sessions }) => sessions),
+    skipped: plans.flatMap(({ skipped }) => skipped),
+  };
 }

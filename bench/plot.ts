@@ -1,10 +1,10 @@
 import { formatMs } from '../dist/cli/output/table.js';
 import { escapeHtml } from '../dist/http/html.js';
 import { printable } from '../dist/policy/problems.js';
-import type { ScenarioName } from '../dist/sim/live/scenarios.js';
 import type { Run } from './fairness.js';
 import { type Figures, formatJain } from './figures.js';
 import { FRONTS, type FrontName } from './fronts.js';
+import type { WorkloadName } from './workloads.js';
 
 const [MARGIN, LABELS, COLUMN, BAR, ROW, HEAD] = [20, 138, 98, 88, 25, 76];
 const LEAST_WIDTH = 640;
@@ -31,7 +31,10 @@ const ABOUT: Record<string, string> = {
   greedy: 'both want more',
   weights: 'plans at 4:2:1',
   pool: '1,000 keys return',
-} satisfies Record<ScenarioName, string>;
+  'slow-crowd': '30 slow clients',
+  reports: 'slow one-offs',
+  'small-site': '2,000 addresses',
+} satisfies Record<WorkloadName, string>;
 
 interface Panel {
   title: string;

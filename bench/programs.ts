@@ -5,7 +5,13 @@ import { type AddressInfo, connect, createServer } from 'node:net';
 import { delimiter, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 
-const PACKAGES = { nginx: 'nginx-light', haproxy: 'haproxy', 'redis-server': 'redis-server' };
+const PACKAGES = {
+  nginx: 'nginx-light',
+  haproxy: 'haproxy',
+  'redis-server': 'redis-server',
+  fcgiwrap: 'fcgiwrap',
+  git: 'git',
+};
 const START_MS = 10_000;
 
 export type Program = keyof typeof PACKAGES;
@@ -15,11 +21,13 @@ function pathOf(name: Program): string | undefined {
   return folders.map((folder) => join(folder, name)).find((path) => existsSync(path));
 }
 
+export function installNote(name: string, debianPackage: string): string {
+  return `${name} is missing; install it with: sudo apt-get install ${debianPackage}`;
+}
+
 /** What to say in place of a program's results, if it is not installed. */
 export function missingNote(name: Program): string | undefined {
-  return pathOf(name)
-    ? undefined
-    : `${name} is missing; install it with: sudo apt-get install ${PACKAGES[name]}`;
+  return pathOf(name) ? undefined : installNote(name, PACKAGES[name]);
 }
 
 export async function freePort(): Promise<number> {
@@ -43,9 +51,15 @@ export async function startProgram(
   args: string[],
   port: number,
 ): Promise<{ close(): Promise<void> }> {
-  const child = spawn(pathOf(name) ?? name, args, { stdio: ['ignore', 'ignore', 'inherit'] });
+  // fcgiwrap's workers would outlive it, so it gets a process group, which is ended as a whole.
+  const detached = name === 'fcgiwrap';
+  const child = spawn(pathOf(name) ?? name, args, { detached, stdio: ['ignore', 'ignore', 'inherit'] });
   const closed = once(child, 'close');
-  const kill = (): boolean => child.kill('SIGKILL');
+  const kill = (): void => {
+    const isRunning = child.exitCode === null && child.signalCode === null;
+    if (detached && isRunning && child.pid !== undefined) process.kill(-child.pid, 'SIGKILL');
+    else child.kill('SIGKILL');
+  };
   process.once('exit', kill);
   const close = async (): Promise<void> => {
     process.off('exit', kill);

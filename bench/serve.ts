@@ -1,8 +1,13 @@
 import { type ChildProcess, fork } from 'node:child_process';
 import { once } from 'node:events';
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import type { Readable } from 'node:stream';
 import { fileURLToPath } from 'node:url';
+import { parse, stringify } from 'yaml';
+import { STARTER_POLICY } from '../dist/config/starter.js';
+import { scratchFolder } from './scratch.js';
 
 const CLI = fileURLToPath(new URL('../dist/cli/main.js', import.meta.url));
 const PROBE = new URL('./probe.js', import.meta.url).href;
@@ -25,6 +30,14 @@ export interface Served {
 
 export function policyFile(name: string): string {
   return fileURLToPath(new URL(`./policies/${name}.yaml`, import.meta.url));
+}
+
+/** A file with the starter policy as shipped, but for these keys of its `client` section. */
+export function starterFile(client: object): string {
+  const starter = parse(STARTER_POLICY);
+  const file = join(scratchFolder(), 'starter.yaml');
+  writeFileSync(file, stringify({ ...starter, client: { ...starter.client, ...client } }));
+  return file;
 }
 
 /** The built `fairlane serve`, as a user runs it. */

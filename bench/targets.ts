@@ -1,7 +1,8 @@
-import { formatPercent } from '../dist/cli/output/table.js';
-import { PLAN_WEIGHTS, type ScenarioName } from '../dist/sim/live/scenarios.js';
+import { formatMs, formatPercent } from '../dist/cli/output/table.js';
+import { PLAN_WEIGHTS } from '../dist/sim/live/scenarios.js';
 import type { Figures } from './figures.js';
 import type { Verdict } from './verdicts.js';
+import type { WorkloadName } from './workloads.js';
 
 type Target = (run: Figures, baseline: Figures | undefined) => Omit<Verdict, 'scenario'>;
 
@@ -22,6 +23,14 @@ function p99Within(most: number, baselineName: string): Target {
     const target = `victim p99 at most ${most}x ${baselineName}`;
     return { target, measured: `${ratio.toFixed(2)}x`, met: ratio <= most };
   };
+}
+
+function p99AtMost(ms: number): Target {
+  return ({ p99 }) => ({
+    target: `victim p99 at most ${formatMs(ms)}`,
+    measured: formatMs(p99),
+    met: p99 !== null && p99 <= ms,
+  });
 }
 
 function evenWithin(percent: number): Target {
@@ -49,7 +58,7 @@ function weightedWithin(percent: number): Target {
 
 const prompt = p99Within(2, 'alone');
 
-const TARGETS: Record<ScenarioName, Target[]> = {
+const TARGETS: Record<WorkloadName, Target[]> = {
   alone: [],
   flood: [served, busy(0.9), prompt],
   crowd: [served, busy(0.9), prompt],
@@ -59,25 +68,41 @@ const TARGETS: Record<ScenarioName, Target[]> = {
   greedy: [evenWithin(5)],
   weights: [weightedWithin(5), busy(0.9)],
   pool: [],
+  'slow-crowd': [],
+  reports: [],
+  'small-site': [],
 };
 
-export function needsAlone(scenario: ScenarioName): boolean {
+export function needsAlone(scenario: WorkloadName): boolean {
   return TARGETS[scenario].includes(prompt);
 }
 
 /** What fairlane must reach with a cap set by hand. */
-export function targetsFor(scenario: ScenarioName, run: Figures, alone: Figures | undefined): Verdict[] {
+export function targetsFor(scenario: WorkloadName, run: Figures, alone: Figures | undefined): Verdict[] {
   return TARGETS[scenario].map((target) => ({ scenario, ...target(run, alone) }));
 }
 
-/** And with an automatic one. Its p99 is judged only if the same scenario was also run with the fixed cap. */
-export function autoTargetsFor(scenario: ScenarioName, run: Figures, fixed: Figures | undefined): Verdict[] {
-  if (TARGETS[scenario].length === 0 || scenario === 'slow') return [];
-  const splits: Partial<Record<ScenarioName, Target>> = {
-    greedy: evenWithin(10),
-    weights: weightedWithin(10),
-  };
-  const targets = [splits[scenario] ?? served, busy(0.9)];
-  if (fixed !== undefined) targets.push(p99Within(1.5, 'the fixed cap'));
-  return targets.map((target) => ({ scenario: `${scenario}, auto`, ...target(run, fixed) }));
+const nearFixed = p99Within(1.5, 'the fixed cap');
+
+const STARTER_TARGETS: Record<WorkloadName, Target[]> = {
+  alone: [],
+  flood: [served, busy(0.9), nearFixed],
+  crowd: [served, busy(0.9), nearFixed],
+  heavy: [served, busy(0.9), nearFixed],
+  slow: [served, busy(0.65), p99AtMost(150)],
+  rotate: [served, busy(0.9), nearFixed],
+  // A client that always wants more waits as long as its queue is deep, and the two policies' depths differ.
+  greedy: [evenWithin(10), busy(0.9)],
+  weights: [],
+  pool: [served, busy(0.9), p99AtMost(100)],
+  'slow-crowd': [served, busy(0.6), p99AtMost(250)],
+  reports: [served, busy(0.7), p99AtMost(250)],
+  'small-site': [served, busy(0.9), p99AtMost(3000)],
+};
+
+/** And under the starter policy. It is compared with the fixed cap only if that ran the same scenario. */
+export function autoTargetsFor(scenario: WorkloadName, run: Figures, fixed: Figures | undefined): Verdict[] {
+  return STARTER_TARGETS[scenario]
+    .filter((target) => target !== nearFixed || fixed !== undefined)
+    .map((target) => ({ scenario: `${scenario}, auto`, ...target(run, fixed) }));
 }

@@ -57,7 +57,7 @@ export async function app(name: string, status: 200 | 429, upstream?: string): P
 }
 
 export async function nginxProxy(upstream: string): Promise<Contestant> {
-  return overHttp(await nginx('nginx', 'nginx-plain.conf').start(upstream));
+  return overHttp(await nginx('nginx', 'nginx-plain.conf').start(upstream, Infinity));
 }
 
 export async function gateway(upstream: string): Promise<Contestant> {

@@ -52,7 +52,7 @@ const MATCHES: Match[] = [
   {
     work: 'gateway',
     against: '@fastify/http-proxy and rate-limit',
-    least: 1.7,
+    least: 2,
     start: (upstream) => [gateway(upstream), app('rate-limit', 200, upstream)],
   },
   { work: 'gateway', against: 'nginx', start: (upstream) => [gateway(upstream), nginxProxy(upstream)] },

@@ -12,7 +12,7 @@ import { startThread } from '../../dist/sim/live/thread.js';
 import type { Rig } from '../../dist/sim/live/trial.js';
 import type { Population } from '../../dist/sim/scenario.js';
 import type { Tenant, Workload } from '../workloads.js';
-import { loadLiveScenario, POPULATION_HEADER, perSecond, TIMEOUT_MS } from './live-scenario.js';
+import { groupOf, loadLiveScenario, POPULATION_HEADER, TIMEOUT_MS } from './live-scenario.js';
 
 /** The policy in `file`, on a free port, with no admin port, and taking each client's key from the generator. */
 export function ownPolicy(file: string): Policy {
@@ -52,10 +52,9 @@ function withPopulationRules(policy: Policy, populations: readonly Population[])
 
 /** It is owed the weight of the class that its first client gets, once that is no newcomer. */
 function tenantOf(population: Population, policy: Policy, rules: Rules): Tenant & { place: string } {
-  const { name, count, rotate, request } = population;
-  const given = Object.entries(request.headers).map(([header, value]) => [header.toLowerCase(), value]);
-  const headers = { ...Object.fromEntries(given), [POPULATION_HEADER]: name };
-  const [method, path] = [request.method.toUpperCase(), request.path];
+  const group = groupOf(population);
+  const { name, count, rotate, method, path } = group;
+  const headers = { ...group.headers, [POPULATION_HEADER]: name };
   const key = count === 1 && !rotate ? name : `${name}-1`;
   const verdict = rules.apply(new Incoming(method, path, headers, '127.0.0.1', key), {
     isNew: () => rotate === true,
@@ -63,15 +62,8 @@ function tenantOf(population: Population, policy: Policy, rules: Rules): Tenant 
   });
   const { weight = 1, weightPer = policy.weightPer, priority = 0 } = policy.classes[verdict.class] ?? {};
   const sharesWeightOf = weightPer === 'class' ? verdict.class : undefined;
-  const workMs = population.work[0]?.mean as number;
   return {
-    name,
-    count,
-    rate: perSecond(population),
-    workMs,
-    rotate,
-    method,
-    path,
+    ...group,
     headers,
     weight,
     sharesWeightOf,
@@ -94,6 +86,12 @@ export function ownScenario(file: string, given: Policy): { policy: Policy; rig:
   return {
     policy,
     rig: { backend, seed, timeoutMs: TIMEOUT_MS },
-    workload: { name: basename(file), groups: populations, warmUpMs: warmUp, measureMs: duration - warmUp },
+    workload: {
+      name: basename(file),
+      backend,
+      groups: populations,
+      warmUpMs: warmUp,
+      measureMs: duration - warmUp,
+    },
   };
 }

@@ -3,6 +3,7 @@ import { loadDocument } from '../../dist/config/document.js';
 import { PolicyError, type Problem } from '../../dist/policy/problems.js';
 import type { Policy } from '../../dist/policy/schema.js';
 import { MINUTE, SECOND } from '../../dist/policy/units.js';
+import type { Group } from '../../dist/sim/live/arrivals.js';
 import { WORK_HEADER } from '../../dist/sim/live/backend.js';
 import { KEY_HEADER } from '../../dist/sim/live/load.js';
 import { type Population, parseScenario, type Scenario } from '../../dist/sim/scenario.js';
@@ -20,8 +21,26 @@ const TAKEN_HEADERS = [
 ];
 
 /** What each of a population's clients sends in a second. */
-export function perSecond({ rate }: Population): number {
+function perSecond({ rate }: Population): number {
   return rate === undefined ? 0 : (rate.amount * SECOND) / rate.windowMs;
+}
+
+/** A population as the load generator takes it. */
+export function groupOf(population: Population): Group & { method: string; path: string } {
+  const { name, count, rotate, work, start, stop, request } = population;
+  const headers = Object.entries(request.headers).map(([header, value]) => [header.toLowerCase(), value]);
+  return {
+    name,
+    count,
+    rate: perSecond(population),
+    workMs: work,
+    startMs: start,
+    stopMs: stop,
+    rotate,
+    method: request.method.toUpperCase(),
+    path: request.path,
+    headers: Object.fromEntries(headers),
+  };
 }
 
 function refusal(path: Problem['path'], reason: string): Problem {
@@ -36,15 +55,8 @@ function* beyondGenerator(population: Population): Generator<[path: string[], re
     yield [['concurrency'], 'the live load is open-loop, so it needs a rate'];
   if (population.arrivals === 'even') yield [['arrivals'], 'live arrivals are random'];
   if ((population.burst ?? 1) > 1) yield [['burst'], 'live requests arrive one at a time'];
-  if (population.start > 0) yield [['start'], 'live clients send throughout'];
-  if (population.stop !== undefined) yield [['stop'], 'live clients send throughout'];
   if (population.retry !== 'never') yield [['retry'], 'live clients do not retry'];
-  if (
-    work.length > 1 ||
-    work.some(({ mean, distribution }) => distribution !== 'constant' || mean > MINUTE)
-  ) {
-    yield [['work'], 'live work is one constant time, of at most a minute'];
-  }
+  if (work.some(({ mean }) => mean > MINUTE)) yield [['work'], 'live work takes at most a minute on average'];
   if (request.ip !== undefined) yield [['request', 'ip'], 'live requests all come from 127.0.0.1'];
   if (!METHODS.includes(request.method.toUpperCase()) || /^connect$/i.test(request.method)) {
     yield [['request', 'method'], 'a live request needs a method that Node.js knows, other than CONNECT'];

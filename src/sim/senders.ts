@@ -2,10 +2,11 @@ import { type Headers, Incoming } from '../http/incoming.js';
 import { retryAfterSeconds } from '../limits/refusal.js';
 import { SECOND } from '../policy/units.js';
 import { sumOf } from '../util/sum.js';
-import { exponential, logNormal, type Random, seededRandom } from './random.js';
+import { exponential, type Random, seededRandom } from './random.js';
 import type { Result } from './results.js';
 import type { Population } from './scenario.js';
 import type { Simulation } from './simulation.js';
+import { drawWork } from './work.js';
 
 /** How soon a client that is turned away can be back. Without it, no time would ever pass. */
 const TURNAROUND_MS = 1;
@@ -22,7 +23,6 @@ export function meanWork({ work }: Population): number {
 export class Senders {
   private readonly random: Random;
   private readonly headers: Headers;
-  private readonly totalWeight: number;
   private arrivals = 0;
   private keys = 0;
 
@@ -36,7 +36,6 @@ export class Senders {
     this.headers = Object.fromEntries(
       Object.entries(population.request.headers).map(([name, text]) => [name.toLowerCase(), text]),
     );
-    this.totalWeight = sumOf(population.work, ({ weight }) => weight);
   }
 
   start(): void {
@@ -79,7 +78,7 @@ export class Senders {
       group: population.group,
       class: population.class,
       cost: population.cost,
-      workMs: this.work(),
+      workMs: drawWork(population.work, this.random),
       population: population.name,
       onResult,
     };
@@ -96,20 +95,6 @@ export class Senders {
     const { name, count, rotate } = this.population;
     if (rotate === false) return count === 1 ? name : `${name}-${client + 1}`;
     return `${name}-${rotate === true ? ++this.keys : Math.ceil(this.random() * rotate)}`;
-  }
-
-  private work(): number {
-    const { work } = this.population;
-    let left = work.length > 1 ? this.random() * this.totalWeight : 0;
-    const isChosen = ({ weight }: { weight: number }): boolean => {
-      left -= weight;
-      return left <= 0;
-    };
-    const { mean, distribution, sigma = 1 } = work.find(isChosen) ?? (work[0] as Population['work'][number]);
-    if (distribution === 'constant') return mean;
-    return distribution === 'exponential'
-      ? exponential(mean, this.random)
-      : logNormal(mean, sigma, this.random);
   }
 
   private after(ms: number, act: () => void): void {

@@ -3,7 +3,7 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { ownPolicy, ownScenario } from '../../bench/own/files.js';
-import { NOISY } from '../../bench/workloads.js';
+import { LONG_WORKLOADS, NOISY } from '../../bench/workloads.js';
 import { fileWith, ROOT, scratch } from '../support/cli.js';
 
 const POLICY = `
@@ -40,11 +40,7 @@ describe('what cannot be done live is refused, with its line', () => {
     ['rate: 1/s, arrivals: even', 'arrivals'],
     ['rate: 1/s, burst: 2', 'burst'],
     ['rate: 1/s, group: acme', 'group'],
-    ['rate: 1/s, start: 100ms', 'start'],
-    ['rate: 1/s, stop: 100ms', 'stop'],
     ['rate: 1/s, retry: at-once', 'retry'],
-    ['rate: 1/s, work: [1ms, 2ms]', 'work'],
-    ['rate: 1/s, work: { mean: 1ms, distribution: exponential }', 'work'],
     ['rate: 1/s, work: 5min', 'work'],
     ['rate: 1/s, request: { ip: 192.0.2.1 }', 'request.ip'],
     ['rate: 1/s, request: { method: FETCH }', 'request.method'],
@@ -71,7 +67,7 @@ describe('what cannot be done live is refused, with its line', () => {
   });
 });
 
-test.each([...NOISY])('the example %s can be run', (name) => {
+test.each([...NOISY, ...LONG_WORKLOADS])('the example %s can be run', (name) => {
   const { workload } = load(join(ROOT, `examples/scenarios/${name}.yaml`));
   expect(workload.groups).toMatchObject([{ name: 'victim' }, { name: 'noise' }]);
 });

@@ -1,5 +1,6 @@
 import { SECOND } from '../../policy/units.js';
 import { exponential, type Random, seededRandom } from '../random.js';
+import { drawWork, type Work } from '../work.js';
 
 /** `count` clients that behave alike. */
 export interface Group {
@@ -10,7 +11,11 @@ export interface Group {
   count?: number;
   /** Requests a second, from each client. */
   rate: number;
-  workMs: number;
+  /** How long a request holds a slot: always the same, or drawn as in a scenario. */
+  workMs: number | Work;
+  /** When it begins and ends, counted from when it is started. By default it sends throughout. */
+  startMs?: number;
+  stopMs?: number | undefined;
   /** Default GET, and /. */
   method?: string;
   path?: string;
@@ -24,10 +29,11 @@ export interface Group {
  * request is from a random client. The plan depends on the seed and this group only, not on other groups.
  */
 export class Arrivals {
-  /** The planned time of the next request. */
+  /** The planned time of the next request, or Infinity if there is none. */
   next: number;
   private readonly random: Random;
   private readonly count: number;
+  private readonly stop: number;
 
   constructor(
     readonly group: Group,
@@ -41,20 +47,28 @@ export class Arrivals {
       );
     }
     this.random = seededRandom(`${seed}:${group.name}`);
-    this.next = start + this.gap();
+    this.stop = start + (group.stopMs ?? Infinity);
+    this.next = this.after(start + (group.startMs ?? 0));
   }
 
   /** Gives the key of the request planned for `next`, and plans the one after. */
   take(): string {
     const { name, key = name, rotate } = this.group;
     const planned = this.next;
-    this.next += this.gap();
+    this.next = this.after(planned);
     // Unlike a counter, the time does not repeat when a group is started again.
     if (rotate === true) return `${key}-${planned}`;
     return !rotate && this.count === 1 ? key : `${key}-${Math.ceil(this.random() * (rotate || this.count))}`;
   }
 
-  private gap(): number {
-    return exponential(SECOND / (this.group.rate * this.count), this.random);
+  /** The work of a request, in milliseconds. */
+  work(): number {
+    const { workMs } = this.group;
+    return typeof workMs === 'number' ? workMs : drawWork(workMs, this.random);
+  }
+
+  private after(time: number): number {
+    const next = time + exponential(SECOND / (this.group.rate * this.count), this.random);
+    return next < this.stop ? next : Infinity;
   }
 }

@@ -1,8 +1,8 @@
 import type { PolicyInput } from '../../policy/schema.js';
 import { startThread } from './thread.js';
 
-/** Starts what stands in front of the backend at `upstream`. The load goes to its `url`. */
-export type Front = (upstream: string) => Promise<{ url: string; close(): Promise<void> }>;
+/** Starts what stands in front of the backend at `upstream`, which has `slots`. The load goes to its `url`. */
+export type Front = (upstream: string, slots: number) => Promise<{ url: string; close(): Promise<void> }>;
 
 export const noFront: Front = async (url) => ({ url, close: async () => {} });
 

@@ -62,6 +62,7 @@ export class Load {
   private readonly seed: number;
   private readonly streams = new Map<string, Arrivals>();
   private window: Window | undefined;
+  private last: Pick<Window, 'tallies' | 'lags'> | undefined;
   private timer: NodeJS.Timeout | undefined;
 
   constructor(url: string, { seed = 1, timeoutMs = 15_000 }: LoadOptions = {}) {
@@ -79,8 +80,8 @@ export class Load {
   }
 
   /** Starts a group, in place of any with the same name. */
-  start(group: Group): void {
-    this.streams.set(group.name, new Arrivals(group, this.seed, performance.now()));
+  start(group: Group, seed = this.seed): void {
+    this.streams.set(group.name, new Arrivals(group, seed, performance.now()));
     this.tick();
   }
 
@@ -92,11 +93,16 @@ export class Load {
   /**
    * Counts the requests planned for the next `ms`, and waits for their answers. The load goes on meanwhile,
    * so the last of them meet the same contention as the first. Outside a measurement nothing is kept.
+   * With `addsToLast`, the report also covers all that the last one did.
    */
-  async measure(ms: number): Promise<LoadReport> {
+  async measure(ms: number, addsToLast = false): Promise<LoadReport> {
     if (this.window) throw new Error('a measurement is already under way');
-    const tallies = new Map([...this.streams.keys()].map((name) => [name, new GroupTally()]));
-    const lags = new Histogram();
+    if (!addsToLast) this.last = undefined;
+    this.last ??= {
+      tallies: new Map([...this.streams.keys()].map((name) => [name, new GroupTally()])),
+      lags: new Histogram(),
+    };
+    const { tallies, lags } = this.last;
     await new Promise<void>((finish) => {
       const from = performance.now();
       this.window = { from, to: from + ms, tallies, lags, unanswered: 0, finish };
@@ -143,8 +149,9 @@ export class Load {
 
   private sendNext(stream: Arrivals): void {
     const { group, next: planned } = stream;
-    const { method = 'GET', path = '/', workMs } = group;
+    const { method = 'GET', path = '/' } = group;
     const key = stream.take();
+    const workMs = stream.work();
     const headers = { [KEY_HEADER]: key, [WORK_HEADER]: `${workMs}`, ...group.headers };
     const request = { method, path, headers };
     const { window } = this;

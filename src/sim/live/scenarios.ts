@@ -33,7 +33,6 @@ export const SCENARIOS = {
   rotate: [victim, noise({ rate: 1500, rotate: true })],
   greedy: [{ ...victim, rate: 1000 }, noise({ rate: 500 })],
   weights: Object.keys(PLAN_WEIGHTS).map(onPlan),
-  pool: [victim, noise({ rate: 1500, rotate: 1000 })],
 } satisfies Record<string, Group[]>;
 
 export type ScenarioName = keyof typeof SCENARIOS;

@@ -17,19 +17,24 @@ export interface Round {
   /** The start of the load, which is not counted, while queues fill. */
   warmUpMs: number;
   measureMs: number;
+  /** In place of the rig's. */
+  seed?: number;
+  /** Whether its requests are reported together with all those in the last round's report. */
+  addsToLast?: boolean;
 }
 
 export interface Trial extends Rig, Round {}
 
 export interface TrialReport extends LoadReport {
-  backend: { busy: number };
+  backend: { busy: number; gapMs: number | null };
 }
 
 export type Play = (round: Round) => Promise<TrialReport>;
 
 const PRIMER: Group = { name: 'primer', count: 10, rate: 300, workMs: 1 };
 
-async function closing<Resource extends { close(): Promise<void> }, Result>(
+/** Uses a resource, and closes it however that ends. */
+export async function closing<Resource extends { close(): Promise<void> }, Result>(
   resource: Resource,
   use: (resource: Resource) => Promise<Result>,
 ): Promise<Result> {
@@ -49,7 +54,7 @@ async function drain(load: Load, backend: ServerThread, groups: readonly Group[]
 
 /**
  * Starts a backend in another thread and `front` before it, and lets `use` play rounds of load from this thread,
- * one at a time. Each finds the queues empty. Leaves nothing running.
+ * one at a time. Each leaves the queues empty. Leaves nothing running.
  */
 export async function withRig<Result>(
   rig: Rig,
@@ -58,23 +63,23 @@ export async function withRig<Result>(
 ): Promise<Result> {
   const thread = await startThread(new URL('./backend-thread.js', import.meta.url), rig.backend);
   return closing(thread, async (backend) =>
-    closing(await front(backend.url), ({ url }) =>
+    closing(await front(backend.url, rig.backend.slots), ({ url }) =>
       closing(new Load(url, rig), async (load) => {
-        let running: readonly Group[] = [];
-        const start = async (groups: readonly Group[], forMs: number): Promise<void> => {
-          await drain(load, backend, running);
-          running = groups;
-          for (const group of groups) load.start(group);
-          await sleep(forMs);
-        };
-        if (rig.primeMs) await start([PRIMER], rig.primeMs);
-        return use(async ({ groups, warmUpMs, measureMs }) => {
-          await start(groups, warmUpMs);
-          const [report, busy] = await Promise.all([
-            load.measure(measureMs),
+        if (rig.primeMs) {
+          load.start(PRIMER);
+          await sleep(rig.primeMs);
+          await drain(load, backend, [PRIMER]);
+        }
+        return use(async ({ groups, warmUpMs, measureMs, seed, addsToLast }) => {
+          for (const group of groups) load.start(group, seed);
+          await sleep(warmUpMs);
+          const [report, busy, gapMs] = await Promise.all([
+            load.measure(measureMs, addsToLast),
             backend.call<number>('busyOver', measureMs),
+            backend.call<number | null>('gapOver', measureMs),
           ]);
-          return { ...report, backend: { busy } };
+          await drain(load, backend, groups);
+          return { ...report, backend: { busy, gapMs } };
         });
       }),
     ),
