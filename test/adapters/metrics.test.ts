@@ -264,7 +264,7 @@ describe.each(Object.entries(FRONTS))('the %s', (name, frontFor) => {
     });
     await send(url);
     const text = await scrape();
-    expect(text.match(/^# TYPE/gm)).toHaveLength(name === 'gateway' ? 19 : 16);
+    expect(text.match(/^# TYPE/gm)).toHaveLength(name === 'gateway' ? 20 : 17);
     expect(promtool(context, ['check', 'metrics'], text)).toEqual({ status: 0, output: '' });
   });
 });

@@ -63,3 +63,9 @@ it('gives the groups and the priority, where the policy has any', async () => {
     priority: -1,
   });
 });
+
+it('refuses a client that is both new and regular', async () => {
+  const { code, stderr } = await fairlane(['explain', '/', '--newcomer', '--regular']);
+  expect(code).not.toBe(0);
+  expect(stderr).toContain('cannot be used with');
+});
