@@ -192,7 +192,8 @@ export class Exchange implements RelayOwner, StreamOwner {
   private giveUp(result: string, answer: Answer, outcome: Outcome): void {
     const { response } = this;
     const begun = response.headersSent || this.relay?.status === 101;
-    if (this.working && !this.over) this.result = result;
+    // The backend may have answered in full while the client has yet to be sent any of it.
+    if (!this.over && (this.working || !(begun || this.answering))) this.result = result;
     this.endWork(outcome);
     if (this.over) return;
     if (begun) cut(response);

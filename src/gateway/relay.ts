@@ -70,6 +70,13 @@ export class Relay implements Receiver, UploadObserver {
   private call: Call | undefined = undefined;
   private tunnel: Duplex | undefined = undefined;
   private paused = false;
+  /**
+   * The head and the first chunk wait until this round of reads is over. If they are the whole response, its slot is
+   * handed over before any time is spent on them, and they go to the client in one write.
+   */
+  private heldHead: Head | undefined = undefined;
+  private heldChunk: Buffer | undefined = undefined;
+  private corked: Duplex | null = null;
 
   constructor(private readonly exchange: RelayOwner) {}
 
@@ -110,31 +117,22 @@ export class Relay implements Receiver, UploadObserver {
 
   onHead(head: Head): void {
     const { exchange } = this;
-    const { response, proxy } = exchange;
     if (!this.begin(head)) return;
-    try {
-      response.writeHead(head.status, head.statusText, head.raw);
-    } catch (error) {
-      this.onError(error as Error);
-      return;
-    }
-    this.cork();
+    this.heldHead = head;
+    this.isCorked = true;
+    afterReads().then(() => this.uncork());
     if (!EVENT_STREAM.test(`${head.headers['content-type']}`)) return;
     this.becomeEndless();
     if (this.endless && exchange.slot && exchange.request.method === 'POST')
-      proxy.gate.warnOfPostStream(exchange.incoming);
+      exchange.proxy.gate.warnOfPostStream(exchange.incoming);
   }
 
   onData(chunk: Buffer): void {
-    const { response, deadline } = this.exchange;
     this.bytes += chunk.length;
-    deadline.touch();
-    const hasRoom = response.write(chunk);
+    this.exchange.deadline.touch();
     this.meter?.read(chunk);
-    if (hasRoom || this.paused) return;
-    this.setPaused(true);
-    // A write to a pipelined response can emit this from within undici's parser, which must not be entered twice.
-    response.once('drain', () => process.nextTick(() => this.setPaused(false)));
+    if (this.heldHead !== undefined && this.heldChunk === undefined) this.heldChunk = chunk;
+    else if (this.writeHeld()) this.write(chunk);
   }
 
   onEnd(trailers: Headers): void {
@@ -155,6 +153,7 @@ export class Relay implements Receiver, UploadObserver {
   }
 
   onError(error: Error): void {
+    this.writeHeld();
     this.exchange.fail(faultOf(error), error);
   }
 
@@ -183,19 +182,40 @@ export class Relay implements Receiver, UploadObserver {
     return true;
   }
 
-  /** Holds the head back until this round of reads is over, so that it goes in one write with all that came with it. */
-  private cork(): void {
+  /** Writes what was held back. Returns false if the head cannot be written, which fails the exchange. */
+  private writeHeld(): boolean {
+    const { exchange, heldHead: head, heldChunk: chunk } = this;
+    if (head === undefined) return true;
+    this.heldHead = this.heldChunk = undefined;
+    try {
+      exchange.response.writeHead(head.status, head.statusText, head.raw);
+    } catch (error) {
+      this.onError(error as Error);
+      return false;
+    }
+    this.corked = exchange.response.socket;
+    this.corked?.cork();
+    if (chunk !== undefined) this.write(chunk);
+    return true;
+  }
+
+  private write(chunk: Buffer): void {
+    const { response, working } = this.exchange;
+    if (response.write(chunk) || this.paused || !working) return;
+    this.setPaused(true);
+    // A write to a pipelined response can emit this from within undici's parser, which must not be entered twice.
+    response.once('drain', () => process.nextTick(() => this.setPaused(false)));
+  }
+
+  private uncork(): void {
     const { exchange } = this;
-    const { response } = exchange;
-    const { socket } = response;
-    this.isCorked = true;
-    socket?.cork();
-    afterReads().then(() => {
-      this.isCorked = false;
-      if (exchange.result === 'served') exchange.finishResponse();
-      else if (this.bytes === 0 && exchange.working) response.flushHeaders();
-      socket?.uncork();
-    });
+    this.isCorked = false;
+    const isWanted = exchange.working || exchange.result === 'served';
+    if (isWanted && this.writeHeld()) {
+      if (!exchange.working) exchange.finishResponse();
+      else if (this.bytes === 0) exchange.response.flushHeaders();
+    }
+    this.corked?.uncork();
   }
 
   private becomeEndless(): void {
