@@ -1,8 +1,13 @@
+import { readFileSync } from 'node:fs';
 import { expect, onTestFinished, test, vi } from 'vitest';
+import { parse } from 'yaml';
 import { fairness } from '../../bench/fairness.js';
 import { FRONTS } from '../../bench/fronts.js';
+import { planOf } from '../../bench/plan.js';
 import { missingNote } from '../../bench/programs.js';
+import { starterFile } from '../../bench/serve.js';
 import { withRig } from '../../dist/sim/live/trial.js';
+import { STARTER_POLICY } from '../../src/config/starter.js';
 import { startBackend } from '../../src/sim/live/backend.js';
 import { noFront } from '../../src/sim/live/front.js';
 import { program } from '../support/programs.js';
@@ -53,4 +58,38 @@ test('a round finds none of the work of the one before', async () => {
   });
   expect(groups.g.served).toBeGreaterThan(0);
   expect(groups.g.failed).toBe(0);
+});
+
+test('rounds can be pooled', async () => {
+  const round = { groups: [{ name: 'g', rate: 500, workMs: 0 }], warmUpMs: 0, measureMs: 200 };
+  const sent = await withRig({ backend: { slots: 1, backlog: 1000 } }, noFront, async (play) => [
+    (await play(round)).groups.g.sent,
+    (await play({ ...round, measureMs: 1, addsToLast: true })).groups.g.sent,
+    (await play({ ...round, measureMs: 1 })).groups.g.sent,
+  ]);
+  expect(sent[1]).toBeGreaterThanOrEqual(sent[0]);
+  expect(sent[2]).toBeLessThan(sent[0] / 2);
+});
+
+test('the starter policy is run as shipped, but for the key', () => {
+  const shipped = parse(STARTER_POLICY);
+  const run = parse(readFileSync(starterFile({ key: ['header:x-key'] }), 'utf8'));
+  expect(run.client.key).toEqual(['header:x-key']);
+  expect({ ...run, client: { ...run.client, key: shipped.client.key } }).toEqual(shipped);
+});
+
+test('a front is left out, with a note, of a scenario that it is not set up for', () => {
+  const { sessions, skipped } = planOf({ front: ['p-queue', 'auto'], scenario: ['weights', 'small-site'] });
+  expect(sessions).toMatchObject([
+    { name: 'p-queue', workloads: [{ name: 'weights' }] },
+    {
+      name: 'auto',
+      rig: { backend: { slots: 2 } },
+      workloads: [{ groups: [{ startMs: 0 }, { startMs: 45_000 }] }],
+    },
+  ]);
+  expect(skipped).toEqual([
+    expect.stringMatching(/^p-queue in small-site/),
+    expect.stringMatching(/^auto in weights/),
+  ]);
 });

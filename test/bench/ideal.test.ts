@@ -2,7 +2,7 @@ import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { figuresOf } from '../../bench/figures.js';
 import { idealShares, jain } from '../../bench/ideal.js';
-import { builtIn } from '../../bench/workloads.js';
+import { workloadOf } from '../../bench/workloads.js';
 import { maxMin } from '../properties/max-min.js';
 
 const near = (shares) => shares.map((some) => some.map((share) => expect.closeTo(share, 2)));
@@ -46,7 +46,7 @@ describe("a run's figures", () => {
     };
     return figuresOf(workload, report, 4);
   }
-  const scenario = (name) => builtIn(name, 0, 1000);
+  const scenario = (name) => workloadOf(name, { warmUp: 0, duration: 1000 });
 
   test('show a flood that takes what was due to the victim', () => {
     const run = figures(scenario('flood'), { victim: [[1000, 250]], noise: [[15_000, 3750]] });

@@ -27,6 +27,22 @@ describe('arrivals', () => {
     expect(plan({}, 2, 10)).not.toEqual(plan({}, 1, 10));
   });
 
+  test('come only between start and stop', () => {
+    const times = plan({ startMs: 1000, stopMs: 2000 }, 1, 400).map(({ at }) => at);
+    const sent = times.filter(Number.isFinite);
+    expect(sent.length / 200).toBeCloseTo(1, 0.5);
+    expect(Math.min(...sent)).toBeGreaterThan(1000);
+    expect(Math.max(...sent)).toBeLessThan(2000);
+  });
+
+  test('draw their work as a scenario says', () => {
+    const workMs = [{ mean: 300, distribution: 'log-normal', sigma: 0.5, weight: 1 }];
+    const arrivals = new Arrivals(group('g', { workMs }), 1, 0);
+    const drawn = Array.from({ length: 10_000 }, () => arrivals.work()).sort((a, b) => a - b);
+    expect(drawn.reduce((sum, ms) => sum + ms) / 10_000 / 300).toBeCloseTo(1, 1);
+    expect(drawn[5000] / 300).toBeCloseTo(Math.exp(-0.125), 1);
+  });
+
   test('never repeat a rotating key', () => {
     expect(new Set(plan({ rotate: true }).map(({ key }) => key)).size).toBe(20_000);
   });
