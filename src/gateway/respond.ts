@@ -7,8 +7,13 @@ export function respond(response: ServerResponse, { status, headers, body }: Ans
   if (upload?.complete === false) response.shouldKeepAlive = false;
   headers['content-length'] = `${Buffer.byteLength(body)}`;
   response.statusMessage = '';
-  response.writeHead(status, headers).write(body);
-  finish(response, upload);
+  response.writeHead(status, headers);
+  // Most refusals are of requests without a body, and one call costs less than two.
+  if (upload === undefined) response.end(body);
+  else {
+    response.write(body);
+    finish(response, upload);
+  }
 }
 
 /** Ends a response, and throws away what is left of the request's body, or closes if that is too much. */
