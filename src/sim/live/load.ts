@@ -1,9 +1,8 @@
-import { Pool } from 'undici';
 import { Histogram } from '../histogram.js';
 import { type Row, Tally } from '../tally.js';
 import { Arrivals, type Group } from './arrivals.js';
 import { WORK_HEADER } from './backend.js';
-import { send } from './send.js';
+import { Connections } from './connections.js';
 
 /** The request header that names the client. */
 export const KEY_HEADER = 'x-key';
@@ -58,7 +57,7 @@ interface Window {
  * planned time. So neither a slow server nor a slow generator can make the figures look better.
  */
 export class Load {
-  private readonly pool: Pool;
+  private readonly pool: Connections;
   private readonly seed: number;
   private readonly streams = new Map<string, Arrivals>();
   private window: Window | undefined;
@@ -67,7 +66,7 @@ export class Load {
 
   constructor(url: string, { seed = 1, timeoutMs = 15_000 }: LoadOptions = {}) {
     this.seed = seed;
-    this.pool = new Pool(url, {
+    this.pool = new Connections(url, {
       connectTimeout: timeoutMs,
       headersTimeout: timeoutMs,
       bodyTimeout: timeoutMs,
@@ -76,7 +75,7 @@ export class Load {
 
   /** How many requests have been sent and not answered. */
   get open(): number {
-    return this.pool.stats.size;
+    return this.pool.open;
   }
 
   /** Starts a group, in place of any with the same name. */
@@ -156,7 +155,7 @@ export class Load {
     const request = { method, path, headers };
     const { window } = this;
     if (!window || planned < window.from || planned >= window.to) {
-      send(this.pool, request, () => {});
+      this.pool.send(request, () => {});
       return;
     }
     const tally = window.tallies.get(group.name) ?? new GroupTally();
@@ -165,7 +164,7 @@ export class Load {
     window.unanswered++;
     const usage = tally.usageOf(group.rotate ? '' : key);
     usage.askedMs += workMs;
-    send(this.pool, request, (outcome) => {
+    this.pool.send(request, (outcome) => {
       window.unanswered--;
       if (outcome === 'served') usage.servedMs += workMs;
       tally.add(outcome, performance.now() - planned);
