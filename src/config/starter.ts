@@ -26,20 +26,24 @@ capacity:
 # Share the backend's time, so that a slow request counts for more than a quick one.
 fairness: time
 
+# Requests wait only while the backend is full. The queues are long, so that
+# nothing is refused that the backend would have got through by itself.
+queue: { depth: 1000, maxWait: 30s }
+
 client:
   # Each address is one client. To tell them apart by API key: [header:x-api-key, ip]
   key: [ip]
   # Behind nginx or a balancer, list it here, or all who come through it are one client.
   # trustProxy: [127.0.0.1]
   # How long a client is a newcomer, and how much time without an overload makes it a regular.
-  newFor: 2s
+  newFor: 1s
 
 # Under full load, classes share the backend by weight. With "weightPer: class" the
 # weight is the whole class's, so more addresses do not get it a larger share.
 classes:
-  default: { weight: 4 }
+  default: { weight: 8 }
   newcomers: { weight: 2, weightPer: class }
-  strangers: { weight: 2, weightPer: class }
+  strangers: { weight: 4, weightPer: class }
   crawlers: { weight: 1, weightPer: class }
 
 # Every rule that matches applies, and the first to give a setting wins. Regulars stay in

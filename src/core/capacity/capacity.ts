@@ -2,7 +2,8 @@ import { bucketFor, type TokenBucket } from '../../limits/token-bucket.js';
 import type { Policy } from '../../policy/schema.js';
 import { SECOND } from '../../policy/units.js';
 import { Activity } from './activity.js';
-import { Controller } from './auto/controller.js';
+import type { Load } from './auto/controller.js';
+import { Flights } from './flights.js';
 import { clientHasSlot, paceOf, paceWait } from './per-client.js';
 import { Reserves } from './reserves.js';
 import { refillOf } from './settings.js';
@@ -23,6 +24,7 @@ function smooth(average: number | undefined, sample: number): number {
 export class Capacity {
   readonly activity = new Activity();
   readonly reserves = new Reserves(this.activity);
+  readonly flights = new Flights();
   /** How many may run just now: the least of the policy's cap, the lease and the automatic cap. */
   concurrency = Infinity;
   running = 0;
@@ -32,17 +34,15 @@ export class Capacity {
   private averageMs = Number.NaN;
   private fixed = Infinity;
   private leased = Infinity;
-  private auto: Controller | undefined = undefined;
+  /** Whether anything learns from the requests in the backend. */
+  private isFollowed = false;
   private changedAt = 0;
 
   configure({ capacity, fairness }: Policy, classes: readonly TrafficClass[], now: number): void {
     const { concurrency = Infinity } = capacity;
     this.fixed = typeof concurrency === 'number' ? concurrency : Infinity;
-    if (typeof concurrency === 'number') this.auto = undefined;
-    else {
-      this.auto ??= new Controller();
-      this.auto.bound(concurrency.min, concurrency.max);
-    }
+    this.flights.configure(fairness === 'time', typeof concurrency === 'number' ? undefined : concurrency);
+    this.isFollowed = fairness === 'time' || typeof concurrency !== 'number';
     this.applyCaps();
     this.bucket = bucketFor(refillOf(capacity), this.bucket, now);
     this.reserves.configure(capacity.reserve, classes);
@@ -58,7 +58,7 @@ export class Capacity {
 
   /** The cap as it is reported. An automatic one lets fewer run for the moments in which it probes. */
   get cap(): number {
-    return Math.min(this.fixed, this.leased, this.auto?.cap ?? Infinity);
+    return Math.min(this.fixed, this.leased, this.flights.auto?.cap ?? Infinity);
   }
 
   get serviceMs(): number | undefined {
@@ -67,7 +67,8 @@ export class Capacity {
 
   /** Whether requests seem to be waiting inside the backend, as they do until an automatic cap has been found. */
   get isBackendQueuing(): boolean {
-    return false;
+    const { auto, room } = this.flights;
+    return auto !== undefined && (this.running > auto.cap || auto.suspectsQueue || room?.isClogged === true);
   }
 
   get hasSlot(): boolean {
@@ -77,6 +78,28 @@ export class Capacity {
   /** Given that there is a slot, whether it is one that no reserve keeps. */
   get hasSharedSlot(): boolean {
     return this.reserves.total === 0 || this.reserves.hasSharedSlot(this.concurrency, this.running);
+  }
+
+  /** The slots that no class reserves. */
+  get sharedSlots(): number {
+    return this.concurrency - this.reserves.total + this.reserves.spare;
+  }
+
+  /** How long a request is expected to hold its slot. */
+  expect({ queue, kind }: Ticket): number {
+    return this.flights.timings.expect(queue.client, kind);
+  }
+
+  /** Whether a request is slow beside the quick ones that are about, if any are. */
+  isSlow(ticket: Ticket): boolean {
+    const slowMs = this.flights.room?.slowMs ?? Infinity;
+    return slowMs < Infinity && this.expect(ticket) > slowMs;
+  }
+
+  /** Ends a probe of the automatic cap that would otherwise cause a refusal. */
+  giveWay(): void {
+    this.flights.auto?.giveWay();
+    this.applyCaps();
   }
 
   /** Whether a slot is free, and not reserved for others than this queue. */
@@ -101,7 +124,7 @@ export class Capacity {
   /** How long a request's own client holds it back. */
   clientWait(ticket: Ticket, now: number): number {
     if (!clientHasSlot(ticket.queue)) return Infinity;
-    return Math.max(paceWait(ticket, this.changedAt, now), this.longWait(ticket.queue, now));
+    return Math.max(paceWait(ticket, this.changedAt, now), this.untriedWait(ticket.queue, now));
   }
 
   classWait(cls: TrafficClass, cost: number, now: number): number {
@@ -127,7 +150,7 @@ export class Capacity {
     if (queue.cls.settings.pace !== undefined) this.paceOf(queue)?.spend(cost, now);
   }
 
-  takeSlot(ticket: Ticket, now: number): void {
+  takeSlot(ticket: Ticket, waiting: number, now: number): void {
     const { reserves } = this;
     const { queue } = ticket;
     const { client } = queue;
@@ -135,37 +158,47 @@ export class Capacity {
       ticket.slot = reserves.kindFor(queue, this.concurrency, this.running);
       reserves.take(ticket, now);
     }
-    if (this.timed && client.running === 0) client.progressAt = now;
     ticket.startedAt = now;
     this.count(queue, 1);
-    ticket.flight = this.auto?.start(client.key, this.occupied, now);
+    if (!this.isFollowed) return;
+    ticket.flight = this.flights.start(client, ticket.kind, this.loadWith(waiting), now);
+    this.applyCaps();
   }
 
-  freeSlot(ticket: Ticket, outcome: Outcome, waiting: number, now: number): void {
-    const { reserves, auto } = this;
+  /** Returns for about how long the request only waited in the backend, which an automatic cap allows and its client did not cause. */
+  freeSlot(ticket: Ticket, outcome: Outcome, waiting: number, now: number): number {
+    const { reserves } = this;
     const { client } = ticket.queue;
     const heldMs = now - ticket.startedAt;
     ticket.heldMs += heldMs;
     this.averageMs = Number.isNaN(this.averageMs) ? heldMs : smooth(this.averageMs, heldMs);
     if (this.timed || reserves.spare > 0) {
       client.serviceMs = smooth(client.serviceMs, heldMs);
-      client.progressAt = now;
     }
     if (reserves.total > 0 || ticket.slot !== 'shared') reserves.free(ticket, heldMs);
     this.count(ticket.queue, -1);
     if (this.timed) this.activity.see(client, now);
-    if (auto === undefined || ticket.flight === undefined) return;
-    auto.end(ticket.flight, outcome, { running: this.occupied, waiting }, now);
+    if (ticket.flight === undefined) return 0;
+    const waitedMs = this.flights.end(ticket.flight, outcome, this.loadWith(waiting), now);
+    ticket.flight = undefined;
     this.applyCaps();
+    return waitedMs;
   }
 
-  /** The automatic cap counts an idle reserved slot as taken, or it would never find itself reached. */
-  private get occupied(): number {
-    return this.running + this.reserves.idle(this.concurrency);
+  /** The automatic cap counts a slot that is kept free as taken, or it would never find itself reached. */
+  private loadWith(waiting: number): Load {
+    const { running, reserves, flights } = this;
+    const room = waiting > 0 ? (flights.room?.idle(running) ?? 0) : 0;
+    return {
+      running,
+      kept: reserves.idle(this.concurrency) + room,
+      waiting,
+      hasSlow: flights.room?.hasSlow ?? false,
+    };
   }
 
   private applyCaps(): void {
-    this.concurrency = Math.min(this.fixed, this.leased, this.auto?.allowed ?? Infinity);
+    this.concurrency = Math.min(this.fixed, this.leased, this.flights.auto?.allowed ?? Infinity);
   }
 
   private count(queue: Queue, slots: number): void {
@@ -176,15 +209,12 @@ export class Capacity {
   }
 
   /**
-   * A slot cannot be taken back, so a client with long requests leaves half of them to the others. Others count
-   * as active for as long as one such request would last, and at least a second: a light client is often between
-   * two requests.
+   * Until one of its requests has ended, nothing says whether a client's are slow. So it leaves half of the slots to
+   * others, if any were here in the last second.
    */
-  private longWait({ client, cls }: Queue, now: number): number {
-    if (!this.timed || client.running === 0 || client.running + 1 <= this.concurrency / 2) return 0;
-    const lasts = Math.max(client.serviceMs ?? 0, now - (client.progressAt ?? now));
-    if (client.serviceMs !== undefined && lasts <= cls.settings.maxWait / 4) return 0;
-    const memory = Math.max(SECOND, client.serviceMs ?? 0);
-    return Math.max(0, Math.ceil(this.activity.othersSeenAt(client, now) + memory - now));
+  private untriedWait({ client }: Queue, now: number): number {
+    if (!this.timed || client.serviceMs !== undefined) return 0;
+    if (client.running === 0 || client.running + 1 <= this.concurrency / 2) return 0;
+    return Math.max(0, Math.ceil(this.activity.othersSeenAt(client, now) + SECOND - now));
   }
 }

@@ -1,25 +1,27 @@
 import { Holds } from '../../util/holds.js';
-import type { Node } from '../tree/node.js';
-import { chargeFor, Tree } from '../tree/tree.js';
+import { chargeFor, type Tree } from '../tree/tree.js';
 import { countInBacklog } from './backlog.js';
 import type { Capacity } from './capacity.js';
-import { LightQueues } from './light-queues.js';
-import { Queue, type Ticket, type TrafficClass } from './state.js';
+import type { Queue, Ticket, TrafficClass } from './state.js';
+import type { Turns } from './turns.js';
 
 /**
- * Starts the request whose turn it is, when capacity allows. The tree gives the order.
+ * Starts the request whose turn it is, when capacity allows. `Turns` gives the order.
  *
  * Caps are checked only when a turn comes. A queue or a class that its own cap holds then leaves the round robin, and
  * whatever might lift a hold simply ends it: if the cap still binds, the next turn holds it again.
  */
 export class Dispatcher {
-  readonly tree = new Tree<Queue>((queue) => this.estimate(queue));
-  private readonly holds = new Holds<Node>();
-  /** Only while there is a top-level reserve. */
-  private light: LightQueues | undefined = undefined;
+  readonly tree: Tree<Queue>;
+  private readonly holds = new Holds<Queue | TrafficClass>();
   private tokensAt = Infinity;
 
-  constructor(private readonly capacity: Capacity) {}
+  constructor(
+    private readonly capacity: Capacity,
+    private readonly turns: Turns,
+  ) {
+    this.tree = turns.tree;
+  }
 
   get waiting(): number {
     return this.tree.waiting;
@@ -27,14 +29,7 @@ export class Dispatcher {
 
   /** When time alone could let another request go. */
   get nextAt(): number {
-    return this.capacity.hasSlot ? Math.min(this.tokensAt, this.holds.nextAt) : Infinity;
-  }
-
-  /** Follows a new policy, which `capacity` has already. */
-  configure(classes: readonly TrafficClass[]): void {
-    this.light = this.capacity.reserves.spare > 0 ? new LightQueues(this.capacity) : undefined;
-    if (this.light === undefined) return;
-    for (const cls of classes) for (const { queue } of cls.arrivals) this.light.offer(queue);
+    return this.capacity.hasSlot ? Math.min(this.tokensAt, this.holds.nextAt, this.turns.retryAt) : Infinity;
   }
 
   /** Given that a slot is free for this queue, whether a request that joined it and went at once would overtake someone. */
@@ -44,11 +39,11 @@ export class Dispatcher {
 
   add(ticket: Ticket): void {
     const { queue } = ticket;
-    queue.push(ticket);
+    queue.push(ticket, this.capacity.timed ? this.placeOf(ticket) : undefined);
     queue.cls.arrivals.push(ticket);
     this.tree.add(queue);
     this.count(queue, 1);
-    this.light?.offer(queue);
+    this.turns.offer(queue);
   }
 
   /** Takes out a request that will not run. The one behind it may need fewer tokens. */
@@ -59,14 +54,13 @@ export class Dispatcher {
 
   /** Given that a slot is free, starts the next request that may have it, if there is one. */
   dispatch(now: number): Ticket | undefined {
-    const { capacity, holds, tree } = this;
+    const { capacity, holds, tree, turns } = this;
     this.tokensAt = Infinity;
     if (tree.waiting === 0) return undefined;
     if (holds.size > 0) this.releaseDue(now);
 
     for (;;) {
-      const isShared = capacity.hasSharedSlot;
-      const queue = isShared ? tree.next() : this.nextForReserve(now);
+      const queue = turns.next(now);
       if (queue === undefined) return undefined;
       const { cls } = queue;
       const ticket = queue.first as Ticket;
@@ -77,8 +71,7 @@ export class Dispatcher {
         this.tokensAt = now + wait;
         return undefined;
       }
-      if (isShared) tree.serve(cls, queue, ticket);
-      else this.chargeReserved(ticket);
+      turns.charge(ticket);
       return this.start(ticket, now);
     }
   }
@@ -91,7 +84,7 @@ export class Dispatcher {
 
   /** Ends every hold that a change to this queue's slots or tokens might lift. */
   wake(queue: Queue): void {
-    if (this.holds.size > 0 || this.light !== undefined) this.releaseAround(queue);
+    if (this.holds.size > 0 || this.turns.hasLanes) this.releaseAround(queue);
   }
 
   private releaseAround({ client, cls }: Queue): void {
@@ -103,21 +96,13 @@ export class Dispatcher {
     for (const node of this.holds.all()) this.release(node);
   }
 
-  /** With only reserved slots free, those who may not have one stay in the round robin, so that their weights still hold. */
-  private nextForReserve(now: number): Queue | undefined {
-    const { reserves, concurrency } = this.capacity;
-    const cls = reserves.classes.find((one) => one.isReady && reserves.hasSlotOf(one));
-    if (cls !== undefined) return this.tree.nextIn(cls);
-    const inTurn = reserves.hasSpareSlot(concurrency, this.capacity.running) ? this.tree.next() : undefined;
-    if (inTurn === undefined || reserves.isLight(inTurn.client, concurrency, now)) return inTurn;
-    return this.light?.find(now);
-  }
-
-  /** A reserved slot is at no other class's expense, and a spare one that is taken out of turn is at nobody's. */
-  private chargeReserved(ticket: Ticket): void {
-    const { queue } = ticket;
-    if (this.capacity.reserves.hasSlotOf(queue.cls)) this.tree.serveApart(queue.cls, queue, ticket);
-    else if (queue === this.tree.next()) this.tree.serve(queue.cls, queue, ticket);
+  /** A client's quick request does not wait behind its slow ones, which may be held for the sake of just such requests. */
+  private placeOf(ticket: Ticket): Ticket | undefined {
+    const { capacity } = this;
+    let { first: before } = ticket.queue;
+    if (before === undefined || !capacity.isSlow(before.ahead) || capacity.isSlow(ticket)) return undefined;
+    while (!capacity.isSlow(before)) before = before.behind;
+    return before;
   }
 
   private start(ticket: Ticket, now: number): Ticket {
@@ -125,13 +110,8 @@ export class Dispatcher {
     ticket.timed = capacity.timed;
     this.remove(ticket);
     capacity.spend(ticket.queue, ticket.cost, now);
-    capacity.takeSlot(ticket, now);
+    capacity.takeSlot(ticket, this.waiting, now);
     return ticket;
-  }
-
-  private estimate({ first, client }: Queue): number {
-    const { capacity } = this;
-    return chargeFor(capacity.timed ? (client.serviceMs ?? capacity.serviceMs ?? 1) : (first as Ticket).cost);
   }
 
   private remove(ticket: Ticket): void {
@@ -140,9 +120,12 @@ export class Dispatcher {
     queue.cls.arrivals.remove(ticket);
     this.tree.remove(queue);
     this.count(queue, -1);
-    if (queue.waiting > 0) return;
+    if (queue.waiting > 0) {
+      this.turns.offer(queue);
+      return;
+    }
     if (this.holds.size > 0) this.holds.delete(queue);
-    this.light?.drop(queue);
+    this.turns.drop(queue);
   }
 
   private count(queue: Queue, by: 1 | -1): void {
@@ -165,15 +148,16 @@ export class Dispatcher {
     for (let node = this.holds.due(now); node; node = this.holds.due(now)) this.release(node);
   }
 
-  private hold(node: Node, wait: number, now: number): boolean {
+  private hold(node: Queue | TrafficClass, wait: number, now: number): boolean {
     if (wait === 0) return false;
     this.holds.add(node, now + wait);
     this.tree.suspend(node);
+    this.turns.drop(node);
     return true;
   }
 
-  private release(node: Node): void {
-    if (node instanceof Queue) this.light?.offer(node);
+  private release(node: Queue | TrafficClass): void {
+    this.turns.offer(node);
     if (!this.holds.has(node)) return;
     this.holds.delete(node);
     this.tree.resume(node);

@@ -8,9 +8,10 @@ import type { Tally } from '../../util/tally.js';
 import { type Branch, ClassNode, Node } from '../tree/node.js';
 import type { Turn } from '../tree/tree.js';
 import { Account, isFull } from './account.js';
-import type { Flight } from './auto/controller.js';
 import { Counters } from './counters.js';
+import type { Flight } from './flight.js';
 import type { ClassSettings } from './settings.js';
+import type { Timing } from './slow/timings.js';
 
 /**
  *     waiting ──> running ──> ended
@@ -53,7 +54,9 @@ export class Ticket implements Turn {
   slot: SlotKind = 'shared';
   startedAt = 0;
   heldMs = 0;
-  /** Under `concurrency: auto`, while it holds a slot. */
+  /** Requests of one kind are expected to take about as long as each other. */
+  kind = '';
+  /** Under `concurrency: auto` or `fairness: time`, while it holds a slot. */
   flight: Flight | undefined = undefined;
   /** Whether its turn is charged in time, and not in cost. */
   timed = false;
@@ -93,17 +96,20 @@ export class Queue extends Node {
     super(parent);
   }
 
-  push(ticket: Ticket): void {
+  /** Puts a request last, or ahead of `before`. */
+  push(ticket: Ticket, before?: Ticket): void {
     const { first } = this;
     this.cost += ticket.cost;
     if (first === undefined) {
       this.first = ticket;
       return;
     }
-    ticket.ahead = first.ahead;
-    ticket.behind = first;
-    first.ahead.behind = ticket;
-    first.ahead = ticket;
+    const behind = before ?? first;
+    ticket.ahead = behind.ahead;
+    ticket.behind = behind;
+    behind.ahead.behind = ticket;
+    behind.ahead = ticket;
+    if (before === first) this.first = ticket;
   }
 
   remove(ticket: Ticket): void {
@@ -133,9 +139,9 @@ export class Client extends Account {
   /** The bucket of the top-level `perClient.rate`, and those of the classes that override it. */
   pace: TokenBucket | undefined = undefined;
   classPaces: Map<TrafficClass, TokenBucket> | undefined = undefined;
-  /** Where it is measured, how long its requests hold a slot, and when one last ended or it last had none. */
+  /** Where it is measured, how long its requests hold a slot: all of them, and those of each of its latest kinds. */
   serviceMs: number | undefined = undefined;
-  progressAt: number | undefined = undefined;
+  timings: Timing | undefined = undefined;
   /** Towards standing, in whole milliseconds: what it has earned, and when it was last served well, by the clock and in calm time. */
   earnedMs = 0;
   servedAt = NEVER;
@@ -171,6 +177,14 @@ export class TrafficClass extends ClassNode {
     public settings: ClassSettings,
   ) {
     super();
+  }
+
+  /** Whether its oldest request has used up most of `maxWait`, or its newest one's queue most of `depth`. */
+  isAboutToRefuse(now: number): boolean {
+    const { first, last } = this.arrivals;
+    if (first === undefined || last === undefined) return false;
+    const { maxWait, depth } = this.settings;
+    return now - first.arrivedAt >= 0.75 * maxWait || last.queue.waiting >= 0.75 * depth;
   }
 
   /** How many of its requests may run. */

@@ -10,11 +10,11 @@ import { Ledger } from '../admission/ledger.js';
 import { Standing } from '../admission/standing.js';
 import { mostExpendable } from '../capacity/backlog.js';
 import { Capacity } from '../capacity/capacity.js';
-import { Classes } from '../capacity/classes.js';
 import { Dispatcher } from '../capacity/dispatcher.js';
 import { withoutCaps } from '../capacity/settings.js';
 import type { Outcome, Settlement } from '../capacity/settlement.js';
 import type { Ticket, TrafficClass } from '../capacity/state.js';
+import { Turns } from '../capacity/turns.js';
 import { NO_GROUP } from '../tree/node.js';
 import { Decisions } from './decisions.js';
 import type { Observer } from './observer.js';
@@ -39,8 +39,9 @@ export interface Details {
  */
 export class Engine {
   readonly capacity = new Capacity();
-  readonly dispatcher = new Dispatcher(this.capacity);
-  readonly classes = new Classes(this.dispatcher.tree);
+  private readonly turns = new Turns(this.capacity);
+  readonly dispatcher = new Dispatcher(this.capacity, this.turns);
+  readonly classes = this.turns.classes;
   readonly accounts = new Accounts();
   readonly clients = this.accounts.clients;
   readonly groups = this.accounts.groups;
@@ -78,8 +79,9 @@ export class Engine {
     const now = this.clock.now();
     const limits = details?.limits ? joinLimits(details.limits, cls.settings.limits) : cls.settings.limits;
     const ticket = this.accounts.open(key, cls, group, cost, limits, now);
-    if (this.capacity.timed) this.capacity.activity.see(ticket.queue.client, now);
     if (this.standing.isUsed) this.standing.onArrival(ticket, now);
+    ticket.kind = details?.kind ?? '';
+    if (this.capacity.timed) this.turns.arrive(ticket, now);
     this.observer?.onArrival(ticket, details?.userAgent);
 
     // A timer may be late, and this request must not be judged against those that should have gone by now.
@@ -148,7 +150,7 @@ export class Engine {
   /** Puts a whole new policy in force. Queues and balances are kept. */
   update(policy: Policy): void {
     const now = this.clock.now();
-    if (policy.fairness !== this.policy.fairness) this.dispatcher.tree.restart(this.classes.all);
+    if (policy.fairness !== this.policy.fairness) this.turns.tree.restart(this.classes.all);
     this.policy = policy;
     this.ledger.changedAt = now;
     this.accounts.configure(policy.client);
@@ -157,7 +159,7 @@ export class Engine {
     const inForce = policy.dryRun ? withoutCaps(policy) : policy;
     this.classes.configure(inForce, now);
     this.capacity.configure(inForce, [...this.classes.current.values()], now);
-    this.dispatcher.configure(this.classes.all);
+    this.turns.reset();
     this.adoptOrphans();
     this.sharing?.configure();
     this.expiresAt = now;
@@ -173,6 +175,7 @@ export class Engine {
   /** Changes a class's weight until the next `update`. */
   setWeight(name: string, weight: number): void {
     this.classes.setWeight(name, weight);
+    this.turns.reset();
     this.sharing?.publishWeight(name, weight);
     this.advance(this.clock.now());
   }
@@ -250,7 +253,10 @@ export class Engine {
   }
 
   private startAndExpire(now: number): void {
-    if (this.capacity.hasSlot) this.startAll(now);
+    const { capacity, classes } = this;
+    if (capacity.flights.auto?.isTentative && classes.all.some((cls) => cls.isAboutToRefuse(now)))
+      capacity.giveWay();
+    if (capacity.hasSlot) this.startAll(now);
     if (this.expiresAt <= now) this.expire(now);
   }
 
@@ -286,7 +292,7 @@ export class Engine {
         if (!capacity.hasSlot) return;
         if (!capacity.mayRetake(ticket.queue)) continue;
         this.leaveSlot(ticket, now, 'ignore');
-        capacity.takeSlot(ticket, now);
+        capacity.takeSlot(ticket, this.dispatcher.waiting, now);
         ticket.state = 'running';
         this.decisions.add(ticket);
       }
@@ -300,8 +306,8 @@ export class Engine {
       this.returning--;
     } else if (ticket.state === 'running') {
       if (this.standing.isUsed) this.standing.onAnswer(ticket, outcome, status, now);
-      this.capacity.freeSlot(ticket, outcome, this.dispatcher.waiting, now);
-      if (ticket.timed) this.dispatcher.recharge(ticket, ticket.heldMs);
+      const waitedMs = this.capacity.freeSlot(ticket, outcome, this.dispatcher.waiting, now);
+      if (ticket.timed) this.dispatcher.recharge(ticket, ticket.heldMs - waitedMs);
       this.dispatcher.wake(ticket.queue);
     }
     ticket.state = 'slotless';

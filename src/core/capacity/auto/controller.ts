@@ -1,133 +1,184 @@
-import type { Outcome } from '../settlement.js';
-import { Ceiling } from './ceiling.js';
-import type { Cohort, Sample } from './cohort.js';
-import { Lulls } from './lulls.js';
+import type { Flight } from '../flight.js';
+import { Cohort } from './cohort.js';
+import { Failures } from './failures.js';
+import { Onset } from './onset.js';
 import { Search } from './search.js';
 
-/** A request in a slot, as the controller knows it. */
-export interface Flight {
-  readonly client: string;
-  readonly level: number;
-  readonly startedAt: number;
-  readonly sample: Sample | undefined;
-}
+/** An overload that ends within this many times the cap in requests was only a burst. */
+const BURST_ROUNDS = 40;
+/** A load stands once it has had no lull for this many times its level in requests. */
+const STANDING_ROUNDS = 6;
 
-/** How many requests hold a slot, and how many wait for one. */
+/** How many requests hold a slot, how many slots are kept free for someone, and how many requests wait for one. */
 export interface Load {
   running: number;
+  kept: number;
   waiting: number;
+  /** Whether slow requests run beside quick ones. */
+  hasSlow: boolean;
 }
 
 /**
- * `concurrency: auto`. It is told when requests start and end, and says how many may run. It has no timer and knows
- * nothing of the scheduler: it gathers cohorts for the search, and failures for the ceiling.
+ * `concurrency: auto`. It is told when requests start and end, and says how many may run. It has no timer, and counts
+ * in requests, never in milliseconds.
+ *
+ * There is no cap until the backend is seen to queue (`Onset`) or to fail under load (`Failures`). From then on `Search`
+ * moves it.
  */
 export class Controller {
-  private readonly search = new Search();
-  private readonly ceiling = new Ceiling();
-  private readonly lulls = new Lulls();
-  /** How many may run just now: the cap, or fewer around a probe. */
-  allowed = this.search.cap;
-  private cohort: Cohort = this.search.nextCohort(0);
-  /** Completions since the cohort opened, and the level and throughput of the last one outside a probe. */
-  private readonly tally = { since: 0, completions: 0 };
-  private level = 0;
-  private throughput = 0;
-  private withholds = false;
+  private min = 1;
+  private max = Infinity;
+  private onset = new Onset();
+  private search: Search | undefined = undefined;
+  private readonly failures = new Failures();
+  /** Whether the search is only a probe of a load that may be no overload at all. */
+  private isTrial = false;
+  /** The starts so far, and how many there were at the last lull, when the search began, and at its last retreat. */
+  private starts = 0;
+  private lullAt = 0;
+  private engagedAt = 0;
+  private retreatedAt = 0;
+  /** The most that were in since the last lull, and in a burst that drained by itself. */
+  private peak = 0;
+  private burst = 0;
+  private known = 1;
 
   get cap(): number {
-    return this.search.cap;
+    return this.search === undefined || this.isTrial ? this.max : this.search.cap;
+  }
+
+  /** How many may run just now: the cap, or fewer during a probe. */
+  get allowed(): number {
+    return this.search?.allowed ?? this.max;
+  }
+
+  /** Whether requests are held back by a probe that must refuse nobody, since they would not have waited without it. */
+  get isTentative(): boolean {
+    return this.search?.probe?.against.wasCapped === false;
+  }
+
+  /** Whether there is no cap yet, and times have just risen with the level. */
+  get suspectsQueue(): boolean {
+    return this.search === undefined && this.onset.isRising;
+  }
+
+  /** About how long a request now waits in the backend. */
+  get waitMs(): number {
+    return this.search?.waitMs ?? 0;
+  }
+
+  /** How many requests the backend was last seen to work on at once, if that is being measured. */
+  get parallel(): number {
+    return this.search?.parallel ?? 0;
   }
 
   bound(min: number, max: number): void {
-    this.search.bound(min, max);
-    this.abandonProbe();
-    this.allowed = this.cap;
+    this.min = min;
+    this.max = max;
+    this.giveWay();
+    this.search?.bound(min, max);
   }
 
-  /** `level` is how many run, this one included. */
-  start(client: string, level: number, now: number): Flight {
-    const { cohort, tally, search } = this;
-    if (cohort.samples.length === 0) {
-      tally.since = now;
-      tally.completions = 0;
-    }
-    const isSettled = search.probe
-      ? level <= search.probe.level
-      : level <= this.cap && this.allowed === this.cap;
-    return {
-      client,
-      level,
-      startedAt: now,
-      sample: isSettled ? cohort.offer(client, level, now) : undefined,
-    };
-  }
-
-  /** `load` no longer counts this request. */
-  end({ client, level, startedAt, sample }: Flight, outcome: Outcome, load: Load, now: number): void {
-    const { search } = this;
-    if (outcome === 'ok') {
-      sample?.cohort.end(sample, now);
-      this.tally.completions++;
-    } else sample?.cohort.discard(sample);
-
-    const failed = outcome === 'overload';
-    if (outcome !== 'ignore') {
-      const lower = this.ceiling.retreatAfter({ client, level, startedAt, failed }, this.cap, now);
-      if (lower !== undefined) {
-        search.retreat(lower);
-        this.lulls.noteOverload(now);
-        this.cohort = search.nextCohort(this.throughput);
-      }
-    }
-    this.watchForLull(load, now);
-    // Nobody waited before this probe, so a queue that builds up shows that the backend was not full.
-    const against = search.probe?.against;
-    if (against && !against.pressed && load.waiting > 2 * this.level) this.abandonProbe();
-    else if (this.cohort.isRipe(now)) this.judge(load, now);
-    this.approach(search.probe?.level ?? this.cap, load, failed);
-  }
-
-  private watchForLull({ running, waiting }: Load, now: number): void {
-    const { search, lulls, cap } = this;
-    if (search.probe || running + waiting > Math.min(this.level, cap) / 2)
-      lulls.noteLoad(waiting > 0 && running + 1 >= cap, now);
-    else if (lulls.noteLull(now)) search.widen(this.ceiling.allowance(cap, now));
-  }
-
-  private judge({ running, waiting }: Load, now: number): void {
-    const { search, cohort, tally, cap } = this;
-    const allowance = this.ceiling.allowance(cap, now);
-    if (search.probe) search.judgeProbe(cohort, search.probe, allowance, now);
-    else {
-      this.level = cohort.level;
-      this.throughput = tally.completions / (now - tally.since || 1);
-      // Two clients that may each have half of an odd cap leave one slot free.
-      const atCap = cohort.samples.filter(({ level }) => level >= cap - (cap % 2)).length;
-      const pressed =
-        atCap >= cohort.samples.length / 10 || (search.starting && waiting > 0 && running + 1 >= cap);
-      const standing = this.lulls.isStanding(pressed, now);
-      search.judge({ cohort, throughput: this.throughput, pressed }, standing, allowance, now);
-    }
-    this.cohort = search.nextCohort(this.throughput);
-  }
-
-  private abandonProbe(): void {
-    this.search.probe = undefined;
-    this.cohort = this.search.nextCohort(this.throughput);
+  /** Ends a tentative probe. */
+  giveWay(): void {
+    if (this.isTrial) this.release(new Onset());
+    else this.search?.abandonProbe();
   }
 
   /**
-   * On the way down every other slot that frees is withheld, so that requests never stop starting. On the way up
-   * each gives two, so that they do not start in a lump.
+   * Notes that `slow` requests have taken all of the backend's `slots`. That explains the waits just now, and holding others back
+   * would not mend it.
    */
-  private approach(target: number, { running, waiting }: Load, failed: boolean): void {
-    if (this.allowed <= target) {
-      this.allowed = this.search.starting || waiting === 0 ? target : Math.min(target, this.allowed + 1);
-      return;
+  excuse(slots: number, slow: number): void {
+    this.known = slots;
+    this.onset.forgetAbove(slots);
+    if (this.isTrial) this.release(this.onset);
+    // More of them than slots will go on coming when the quick ones have gone, so they call for a cap too.
+    const cap = slow > slots ? Math.ceil(1.25 * slots) + 1 : Infinity;
+    if (this.search !== undefined || cap < Infinity) this.engage(cap).restart(cap);
+  }
+
+  start(flight: Flight, load: Load, now: number): void {
+    this.starts = flight.order + 1;
+    if (this.mayBeBurst) this.onset.add(flight);
+    this.search?.cohort.offer(flight);
+    this.follow(load, now);
+  }
+
+  /** `load` no longer counts this request. */
+  end(flight: Flight, failed: boolean, load: Load, now: number): void {
+    const isCapped = load.waiting > 0 && load.running + load.kept + 1 >= this.allowed;
+    if (isCapped && this.search?.cohort.isFull === false) this.search.cohort.wasCapped = true;
+    // What started before the last retreat has been answered by it.
+    if ((failed || !Number.isNaN(flight.ms)) && flight.order >= this.retreatedAt) {
+      const most = this.failures.add({ flight, failed }, isCapped);
+      if (most !== undefined) this.engage(most).retreat(most);
+      else if (failed && this.search?.isOverCeiling(flight.level)) this.search.retreatToCeiling();
+      if (most !== undefined) this.retreatedAt = this.starts;
     }
-    this.withholds = !this.withholds;
-    const lower = Math.min(this.allowed, running + 1) - (this.withholds || failed ? 1 : 0);
-    this.allowed = Math.max(target, Math.min(this.cap, lower));
+    if (isCapped) this.engage(this.max, this.isTrial);
+    if (this.search) this.search.known = load.hasSlow ? this.known : 1;
+    this.search?.judge(this.stands(load), now);
+    if (this.isTrial && this.search?.probe === undefined) this.endTrial(load);
+    this.follow(load, now);
+  }
+
+  private get mayBeBurst(): boolean {
+    return this.search === undefined || this.starts - this.engagedAt < BURST_ROUNDS * this.search.cap;
+  }
+
+  private follow(load: Load, now: number): void {
+    const { search } = this;
+    const open = load.running + load.waiting;
+    this.peak = Math.max(this.peak, open);
+    if (search === undefined) {
+      if (open < this.peak / 4) this.noteLull(open);
+      this.watch(load, now);
+    } else if (this.isTentative && open > 1.5 * (search.probe?.against.level ?? 0) + 2) this.giveWay();
+    else if (load.waiting === 0 && load.running < search.allowed / 2) {
+      if (this.mayBeBurst) {
+        this.burst = this.peak;
+        this.release(this.onset);
+      }
+      this.noteLull(open);
+    }
+  }
+
+  private noteLull(open: number): void {
+    this.lullAt = this.starts;
+    this.peak = open;
+  }
+
+  private stands({ running, waiting }: Load): boolean {
+    return this.starts - this.lullAt > STANDING_ROUNDS * running || waiting > running;
+  }
+
+  private watch(load: Load, now: number): void {
+    const sighting = this.onset.look(load.running, now);
+    if (sighting === undefined) return;
+    const { flights, slots } = sighting;
+    const isGrowing = load.running > 1.5 * this.burst && load.running > 0.9 * this.peak;
+    if (slots !== undefined && (isGrowing || this.stands(load))) this.engage(Math.ceil(1.25 * slots));
+    else if (this.stands(load))
+      this.engage(load.running + 1, true).startProbe(Cohort.of(flights), load.running / 2);
+  }
+
+  private engage(cap: number, isTrial = false): Search {
+    if (this.search === undefined) this.engagedAt = this.starts;
+    this.search ??= new Search(cap, this.onset.calm, this.min, this.max);
+    this.isTrial = isTrial;
+    return this.search;
+  }
+
+  /** A trial that has cut nothing has found no queue. */
+  private endTrial({ running, waiting }: Load): void {
+    this.isTrial = false;
+    if (this.cap > 0.8 * (running + waiting)) this.release(new Onset());
+  }
+
+  private release(onset: Onset): void {
+    this.search = undefined;
+    this.isTrial = false;
+    this.onset = onset;
   }
 }

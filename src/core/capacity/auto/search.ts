@@ -1,165 +1,202 @@
-import { SECOND } from '../../../policy/units.js';
-import { Cohort, MOST_SAMPLES } from './cohort.js';
-import { type Diagnosis, diagnose, type Measurement } from './diagnosis.js';
+import type { Flight } from '../flight.js';
+import { Cohort } from './cohort.js';
+import { compare } from './compare.js';
+import { type Diagnosis, diagnose } from './diagnosis.js';
 
-/** High enough that a cold start refuses nobody, and low enough to come down from in a few probes. */
-const FIRST_CAP = 64;
-/** A raise adds this part of the cap, and each further one in a row twice the last, up to all of it. */
+/** A raise adds this part of the cap, and each further one in a row half as much again, up to half of it. */
 const FIRST_STEP = 1 / 16;
-const BURST_STEP = 1.25;
-const COHORT_MS = 100;
-/** Counted in the time that a probe took: for how long its reference is trusted, and when it is due again. */
-const TRUSTED_FOR = 20;
-const DUE_AFTER = 50;
-const SOONEST_DUE_MS = 10 * SECOND;
+/** A cut leaves this many times what the backend works on, so that a few wait and it never idles. */
+const HEADROOM = 1.2;
+/** In cohorts: for how long a reference is good enough for a small cut, and when it is due to be measured again. */
+const TRUSTED_FOR = 12;
+const DUE_AFTER = 60;
+/** In cohorts: for how long the cap stays under a level at which the backend failed. */
+const CEILING_FOR = 30;
 
 /** A spell at a lower level, to see how long requests take there. */
-export interface Probe {
+interface Probe {
   level: number;
-  /** What it is to be compared with. */
-  against: Measurement;
-  /** The reference from before this run of probes, and whether this one follows another. */
-  former: Cohort;
+  /** What it is to explain. */
+  against: Cohort;
   isDeeper: boolean;
-  startedAt: number;
 }
 
 /**
- * Moves the cap to where a few requests, and no more, wait in the backend.
+ * Keeps the cap where a few requests, and no more, wait in the backend.
  *
- * Each cohort is compared with a reference from a lower level. If it is no slower, the backend has room and the cap
- * rises. If it is much slower, either requests wait or the work has changed, and only a probe can tell which: so every
- * large cut rests on two cohorts measured moments apart, and never on a time remembered from long ago.
+ * Each cohort is compared with a reference from a lower level. If it is no slower, the backend has room and the cap rises.
+ * If it is much slower, either requests wait or the work has become longer, and only a probe can tell which. So every
+ * large cut rests on two cohorts measured moments apart.
  */
 export class Search {
-  cap = FIRST_CAP;
   probe: Probe | undefined = undefined;
-  /** Until the first sign of a limit, cohorts are short and each raise doubles the cap. */
-  starting = true;
-  private min = 1;
-  private max = Infinity;
-  private reference: Cohort | undefined = undefined;
-  private step = 1;
-  /** How many cohorts in a row have had an excessive queue. */
-  private excesses = 0;
-  /** Far from the goal, or while the load may yet change, small cohorts will do. */
-  private isFar = true;
-  private trustedUntil = 0;
-  private probeDueAt = Infinity;
-  private highestProbed = 2;
+  cohort: Cohort;
+  /** How many cohorts have been judged. */
+  age = 0;
+  /** How many the backend is known to work on at once. No cut or probe goes lower. */
+  known = 1;
+  /** About how long a request now waits in the backend. */
+  waitMs = 0;
+  /** As the last cohort showed it. */
+  parallel = 0;
+  /** The cap before the last judgement, if that raised it. */
+  private raisedFrom: number | undefined = undefined;
+  private probedAt = -Infinity;
+  private step = 1 / 4;
+  private ceiling = { level: Infinity, until: 0 };
+
+  constructor(
+    public cap: number,
+    private reference: readonly Flight[],
+    private min: number,
+    private max: number,
+  ) {
+    this.cohort = this.setCap(cap);
+  }
+
+  /** How many may run just now. */
+  get allowed(): number {
+    return this.probe?.level ?? this.cap;
+  }
+
+  private get least(): number {
+    return Math.max(this.min, this.known);
+  }
 
   bound(min: number, max: number): void {
     this.min = min;
     this.max = max;
+    this.probe = undefined;
     this.setCap(this.cap);
   }
 
-  nextCohort(throughput: number): Cohort {
-    if (this.starting) return new Cohort(this.reference === undefined ? 16 : 32);
-    const stride = Math.ceil((throughput * COHORT_MS) / MOST_SAMPLES) || 1;
-    return new Cohort(this.isFar ? 32 : 64, COHORT_MS, stride);
-  }
-
-  /** Falls back to a cap at which the backend does not fail. */
-  retreat(cap: number): void {
-    this.setCap(cap);
+  /** Falls back to a level at which the backend does not fail, and stays there for a while. */
+  retreat(level: number): void {
     this.probe = undefined;
-    this.starting = false;
+    this.ceiling = { level, until: this.age + CEILING_FOR };
     this.step = FIRST_STEP;
-    // A reference that no probe has given may have been taken in this very overload.
-    if (this.trustedUntil === 0) this.probeDueAt = 0;
+    this.setCap(Math.min(this.cap, level));
   }
 
-  /** Makes more room for bursts like the one that has just drained. */
-  widen(allowance: number): void {
-    this.setCap(Math.min(allowance, Math.ceil(this.cap * BURST_STEP)));
+  /** Whether a failure at this level shows at once that the last ceiling still stands. */
+  isOverCeiling(level: number): boolean {
+    return level > this.ceiling.level;
   }
 
-  /** Takes in a cohort that ran under the cap. Only `standing` load is probed or cut, and no raise passes `allowance`. */
-  judge(measurement: Measurement, standing: boolean, allowance: number, now: number): void {
-    const { cohort, pressed } = measurement;
-    const { reference = cohort } = this;
-    const { level } = cohort;
-    if (this.reference === undefined) {
-      this.reference = cohort;
-      this.probeDueAt = Math.min(this.probeDueAt, now + SOONEST_DUE_MS);
-      if (this.starting) return;
-    }
-    const diagnosis = this.diagnose(reference, measurement, now);
-    const { slower, quicker, queued, excessive } = diagnosis;
-    this.isFar ||= !standing;
-    this.excesses = excessive && standing ? this.excesses + 1 : 0;
-
-    const alarming = queued > (now < this.trustedUntil ? 0.55 : 0.35) * level || this.excesses > 3;
-    const unverified = pressed ? quicker || now > this.probeDueAt : level > 2 * this.highestProbed;
-    if (standing && ((excessive && alarming) || unverified)) {
-      const probe = { against: measurement, former: reference, isDeeper: false, startedAt: now };
-      this.startProbe(depthFor(level, diagnosis), probe);
-    } else if (this.excesses > 1) {
-      this.setCap(Math.min(this.cap - 1, Math.ceil(level - Math.min(queued, level - reference.level) / 2)));
-    } else if (pressed && !slower) this.raise(allowance);
-    if (!standing && (quicker || (!slower && level < reference.level))) this.reference = cohort;
+  retreatToCeiling(): void {
+    this.retreat(this.ceiling.level);
   }
 
-  /** Takes in the cohort of the probe under way, which becomes the reference. */
-  judgeProbe(cohort: Cohort, probe: Probe, allowance: number, now: number): void {
-    const { against, former, isDeeper, startedAt } = probe;
+  startProbe(against: Cohort, level: number, isDeeper = false): void {
+    // A probe idles slots, so it goes no lower than it must to be clear of the queue.
+    const deepest = Math.max(this.least, 2, Math.min(against.parallel, 0.7 * against.level));
+    this.probe = { against, level: Math.min(this.cap, Math.floor(Math.max(deepest, level))), isDeeper };
+    this.openCohort();
+  }
+
+  /** Gives up a probe, and takes what it was to explain for the usual time of the work. */
+  abandonProbe(): void {
+    if (this.probe?.isDeeper === false) this.reference = this.probe.against.flights;
     this.probe = undefined;
-    this.reference = cohort;
-    this.excesses = 0;
-    this.trustedUntil = now + TRUSTED_FOR * (now - startedAt);
-    this.probeDueAt = now + Math.max(SOONEST_DUE_MS, DUE_AFTER * (now - startedAt));
-
-    const { level } = against.cohort;
-    const gap = level - cohort.level;
-    const { slower, queued, excessive } = this.diagnose(cohort, against, now);
-    // If all that ran beyond the probe only waited, the backend may have been full at the probe too.
-    const wasFull = excessive && queued > 0.8 * gap;
-    if (excessive) {
-      const lower = Math.min(level - 0.7 * Math.min(queued, gap), wasFull ? 1.4 * cohort.level : Infinity);
-      this.setCap(Math.min(this.cap - (isDeeper ? 0 : 1), Math.ceil(lower)));
-    } else if (isDeeper && slower) this.setCap(Math.min(this.cap, Math.ceil(level)));
-    const measurement = { ...against, cohort, pressed: true };
-    const since = diagnose(former, measurement, now);
-    const isStillSlow = since.muchSlower && (slower || !isDeeper);
-    if ((wasFull || isStillSlow) && probe.level > Math.max(3, this.min)) {
-      const factor =
-        isStillSlow && since.ratio > 3 && probe.level > 8 ? 3 : isStillSlow || gap > 0.4 * level ? 2 : 1.5;
-      this.startProbe(probe.level / factor, { against: measurement, former, isDeeper: true, startedAt: now });
-    } else if (against.pressed && !slower && !isDeeper) this.raise(allowance);
+    this.openCohort();
   }
 
-  private diagnose(reference: Cohort, measurement: Measurement, now: number): Diagnosis {
-    const diagnosis = diagnose(reference, measurement, now);
-    const { slower, queued } = diagnosis;
-    if (slower) {
-      this.step = FIRST_STEP;
-      this.starting = false;
+  /** Drops what is being measured, and goes on from a cap of at most `most`. */
+  restart(most: number): void {
+    this.probe = undefined;
+    this.setCap(Math.min(this.cap, most));
+  }
+
+  /** Judges the cohort, if it can be yet. Only a load that `stands` is probed or cut. */
+  judge(stands: boolean, now: number): void {
+    const { cohort, probe } = this;
+    if (!cohort.isRipe(now)) return;
+    this.age++;
+    this.parallel = cohort.parallel;
+    if (probe !== undefined) {
+      this.judgeProbe(probe, now);
+      return;
     }
-    this.isFar = queued > 0.45 * measurement.cohort.level || this.step > 2 * FIRST_STEP;
-    return diagnosis;
+    const comparison = compare(this.reference, cohort.flights, now);
+    if (comparison !== undefined) this.move(diagnose(comparison, cohort, now), stands);
+    else {
+      // Nothing like these was seen before, or they all failed.
+      this.reference = cohort.flights;
+      this.probedAt = -Infinity;
+      this.openCohort();
+    }
   }
 
-  private startProbe(level: number, probe: Omit<Probe, 'level'>): void {
-    this.starting = false;
-    this.highestProbed = Math.max(this.highestProbed, probe.against.cohort.level);
-    this.probe = { ...probe, level: Math.min(this.cap, Math.max(this.min, Math.ceil(level - 0.5))) };
+  private move({ queued, waitMs, hasRoom, isExcessive, isQuicker }: Diagnosis, stands: boolean): void {
+    const { cohort, cap, ceiling, raisedFrom } = this;
+    const { level, wasCapped } = cohort;
+    const since = this.age - this.probedAt;
+    const mayRise = hasRoom && (cap < ceiling.level || this.age >= ceiling.until);
+    const isDue = wasCapped && (isQuicker || (!mayRise && since > DUE_AFTER));
+    this.waitMs = waitMs;
+    this.raisedFrom = undefined;
+    if (!hasRoom) this.step = FIRST_STEP;
+
+    if (isExcessive && raisedFrom !== undefined) {
+      this.cutTo(Math.min(cap - 1, Math.max(raisedFrom, level - 0.7 * queued)));
+    } else if (stands && isExcessive && since < TRUSTED_FOR && queued < Math.max(2.5, 0.45 * level)) {
+      this.cutTo(Math.min(cap - 1, level - queued / 2));
+    } else if (stands && (isExcessive || isDue) && cap > Math.max(2, this.least)) {
+      // A reference that no probe has given may have been taken in this very overload, and then `queued` errs low.
+      this.startProbe(cohort, level * (since === Infinity ? 1 / 3 : isExcessive ? 1 / 2 : 2 / 3));
+    } else if (wasCapped && mayRise && cap < 2 * level + 2) this.raise();
+    else this.openCohort();
   }
 
-  private raise(allowance: number): void {
-    const wanted = Math.ceil(this.cap * (1 + this.step));
-    this.setCap(Math.min(wanted, allowance));
-    if (this.cap === wanted) this.step = Math.min(1, 2 * this.step);
+  /** The probe's cohort becomes the reference. */
+  private judgeProbe({ against, level }: Probe, now: number): void {
+    const { cohort } = this;
+    const comparison = compare(cohort.flights, against.flights, now);
+    this.probe = undefined;
+    this.reference = cohort.flights;
+    this.probedAt = this.age;
+    this.waitMs = 0;
+    this.step = FIRST_STEP;
+    this.openCohort();
+    if (comparison === undefined) return;
+
+    const diagnosis = diagnose(comparison, against, now);
+    const gap = against.level - cohort.level;
+    // Very uneven work blurs the times, but shows by its overtaking that no more were worked on than in the probe.
+    const gainedNone = against.parallel > 1 && against.parallel <= Math.min(cohort.parallel, 0.6 * level);
+    const isAllQueue = gainedNone && comparison.ratio > 1.2;
+    const queued = isAllQueue ? gap : Math.min(gap, diagnosis.queued);
+    if (diagnosis.isExcessive || isAllQueue) this.cutTo(HEADROOM * (against.level - queued));
+    // If the extra requests only waited, the backend may have been full during the probe too.
+    const mayBeFull =
+      (isAllQueue || diagnosis.waitMs > 0) && queued > 0.75 * gap && cohort.parallel < 0.8 * level;
+    if (mayBeFull && level > Math.max(2, this.least)) this.startProbe(cohort, 0.6 * level, true);
   }
 
-  private setCap(cap: number): void {
+  private raise(): void {
+    const { ceiling, cap } = this;
+    if (cap > 1.25 * ceiling.level + 2) ceiling.level = Infinity;
+    const most = this.age < ceiling.until ? ceiling.level : Infinity;
+    this.raisedFrom = cap;
+    this.setCap(Math.min(Math.ceil(cap * (1 + this.step)), most));
+    this.step = Math.min(1 / 2, 1.5 * this.step);
+  }
+
+  private cutTo(level: number): void {
+    this.setCap(
+      Math.min(this.cap, Math.max(this.known, Math.min(this.parallel, this.cap - 1), Math.ceil(level))),
+    );
+  }
+
+  private setCap(cap: number): Cohort {
     this.cap = Math.max(this.min, Math.min(this.max, cap));
+    return this.openCohort();
   }
-}
 
-/** A probe idles part of the backend, so it goes only as far down as it takes to be well clear of the queue. */
-function depthFor(level: number, { slower, queued }: Diagnosis): number {
-  if (!slower) return level / 2;
-  if (queued > 0.75 * level) return level / 4;
-  return Math.max(level / 2, Math.min(0.75 * level, level - 2 * queued));
+  /** A cohort spans the whole level at least once, so that all of a change shows in it. While the cap is far off, a small one will do. */
+  private openCohort(): Cohort {
+    const size = this.step > 2 * FIRST_STEP ? 20 : this.age < 8 ? (this.probe ? 20 : 32) : 64;
+    this.cohort = new Cohort(size, Math.ceil(Math.min(this.allowed, 1e4) / size));
+    return this.cohort;
+  }
 }

@@ -1,0 +1,149 @@
+import { chargeFor, Tree } from '../tree/tree.js';
+import type { Capacity } from './capacity.js';
+import { Classes } from './classes.js';
+import { SideLane } from './side-lane.js';
+import { Waiver } from './slow/waiver.js';
+import type { Queue, Ticket, TrafficClass } from './state.js';
+
+/**
+ * Says who gets a free slot. That is the tree's choice, unless the slot is kept from that queue: by a class's reserve, by
+ * the top-level reserve, or as room for quick requests. Then it goes to one of those for whom it is kept, at nobody's
+ * expense. The others keep their places in the tree, so their weights still hold.
+ */
+export class Turns {
+  readonly tree = new Tree<Queue>((queue) => this.estimate(queue));
+  readonly classes = new Classes(this.tree);
+  /** When time alone could give a slot that the last `next` left free. */
+  retryAt = Infinity;
+  /** Each exists only from when it is first needed. */
+  private light: SideLane | undefined = undefined;
+  private quick: SideLane | undefined = undefined;
+  /** Queues that hold too many slots to be light. Others' coming and going changes that, so they are asked again each time. */
+  private readonly heavy = new Set<Queue>();
+  /** Who is to charge the queue that `next` last gave. */
+  private payee: 'tree' | 'class' | SideLane = 'tree';
+  private readonly waiver = new Waiver();
+  /** When no quick request last wanted the room that was kept for it. */
+  private roomIdleAt = -Infinity;
+
+  constructor(private readonly capacity: Capacity) {}
+
+  get hasLanes(): boolean {
+    return this.light !== undefined || this.quick !== undefined;
+  }
+
+  /** Follows new weights, priorities or classes. */
+  reset(): void {
+    this.light = this.quick = undefined;
+    this.heavy.clear();
+  }
+
+  /** Notes a request that has arrived, whether or not it will queue. */
+  arrive(ticket: Ticket, now: number): void {
+    const { room } = this.capacity.flights;
+    this.capacity.activity.see(ticket.queue.client, now);
+    if (room?.stalls === undefined) return;
+    if (this.tree.waiting === 0) this.waiver.drain(now);
+    this.waiver.ask(this.capacity.expect(ticket));
+  }
+
+  /** Call when a queue or a class may have come to qualify for a kept slot. */
+  offer(node: Queue | TrafficClass): void {
+    this.light?.offer(node);
+    this.quick?.offer(node);
+  }
+
+  /** Call when a queue is empty, or a cap holds a queue or a class. */
+  drop(node: Queue | TrafficClass): void {
+    this.light?.drop(node);
+    this.quick?.drop(node);
+  }
+
+  /** Given that a slot is free, the queue that is to have it. */
+  next(now: number): Queue | undefined {
+    const { capacity } = this;
+    const inTurn = this.tree.next();
+    this.payee = 'tree';
+    this.retryAt = Infinity;
+    if (inTurn === undefined) return undefined;
+    const isHeld = capacity.timed && this.isHeldAsSlow(inTurn, now);
+    return capacity.hasSharedSlot && !isHeld ? inTurn : this.nextForKeptSlot(inTurn, isHeld, now);
+  }
+
+  /** Charges `next()` for its first request, which the caller must take out of its queue next. */
+  charge(ticket: Ticket): void {
+    const { payee } = this;
+    const { queue } = ticket;
+    if (payee === 'tree') this.tree.serve(queue.cls, queue, ticket);
+    else if (payee === 'class') this.tree.serveApart(queue.cls, queue, ticket);
+    else payee.serve(queue);
+  }
+
+  private nextForKeptSlot(inTurn: Queue, isHeld: boolean, now: number): Queue | undefined {
+    const { reserves, hasSharedSlot, concurrency, running } = this.capacity;
+    const cls = reserves.classes.find((one) => one.isReady && reserves.hasSlotOf(one));
+    if (cls !== undefined) {
+      this.payee = 'class';
+      return this.tree.nextIn(cls);
+    }
+    if (hasSharedSlot) return this.nextQuick(inTurn, now);
+    if (!reserves.hasSpareSlot(concurrency, running)) return undefined;
+    return !isHeld && reserves.isLight(inTurn.client, concurrency, now) ? inTurn : this.nextLight(now);
+  }
+
+  private nextLight(now: number): Queue | undefined {
+    const { capacity, heavy } = this;
+    this.light ??= new SideLane(this.classes, (queue) => this.estimate(queue));
+    this.payee = this.light;
+    for (const queue of heavy) this.light.offer(queue);
+    heavy.clear();
+    return this.light.next((queue) => {
+      const isLight = capacity.reserves.isLight(queue.client, capacity.concurrency, now);
+      if (!isLight && queue.client.running > 0) heavy.add(queue);
+      return isLight && !this.isHeldAsSlow(queue, now);
+    });
+  }
+
+  private nextQuick(slow: Queue, now: number): Queue | undefined {
+    const { capacity } = this;
+    const room = capacity.flights.room;
+    if (room === undefined) return slow;
+    this.quick ??= new SideLane(this.classes, (queue) => this.estimate(queue));
+    const quick = this.quick.next(({ first }) => !capacity.isSlow(first as Ticket));
+    if (quick === undefined) {
+      this.roomIdleAt = now;
+      this.retryAt = room.quickUntil;
+      return undefined;
+    }
+    // Quick requests that always wait are a flood. That gets its fair share, and needs less room than it would take.
+    if (
+      now - this.roomIdleAt > room.longestMs &&
+      !room.isFull(capacity.sharedSlots, room.floodSize(capacity.sharedSlots))
+    )
+      return slow;
+    this.payee = this.quick;
+    return quick;
+  }
+
+  /** Whether a queue's first request must leave the free slots to quick ones. */
+  private isHeldAsSlow({ first, cls }: Queue, now: number): boolean {
+    const { capacity, waiver } = this;
+    const { room } = capacity.flights;
+    if (room === undefined) return false;
+    room.refresh(now);
+    if (room.slowMs === Infinity) this.quick = undefined;
+    if (!capacity.isSlow(first as Ticket) || !room.isFull(capacity.sharedSlots)) return false;
+    const { stalls, longestMs } = room;
+    if (stalls === undefined) return true;
+    if (stalls.slots <= capacity.sharedSlots) stalls.retry(now);
+    const slots = Math.min(stalls.slots, capacity.sharedSlots);
+    if (room.isFull(slots, 0)) return true;
+    if (waiver.holds(slots, longestMs, now)) return false;
+    return !(cls.isAboutToRefuse(now) && waiver.apply(slots, longestMs, cls.settings.maxWait, now));
+  }
+
+  private estimate({ first, client }: Queue): number {
+    const { capacity } = this;
+    return chargeFor(capacity.timed ? (client.serviceMs ?? capacity.serviceMs ?? 1) : (first as Ticket).cost);
+  }
+}
