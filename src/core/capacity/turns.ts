@@ -95,8 +95,12 @@ export class Turns {
     const { capacity, heavy } = this;
     this.light ??= new SideLane(this.classes, (queue) => this.estimate(queue));
     this.payee = this.light;
-    for (const queue of heavy) this.light.offer(queue);
-    heavy.clear();
+    for (const queue of heavy) {
+      // Offering a queue brings its class back into the lane, which must not happen while the class's cap holds it.
+      if (queue.waiting > 0 && !queue.cls.isReady) continue;
+      heavy.delete(queue);
+      this.light.offer(queue);
+    }
     return this.light.next((queue) => {
       const isLight = capacity.reserves.isLight(queue.client, capacity.concurrency, now);
       if (!isLight && queue.client.running > 0) heavy.add(queue);
