@@ -1,4 +1,5 @@
 import type { ServerResponse } from 'node:http';
+import Fastify, { type FastifyBaseLogger } from 'fastify';
 import type { Ticket } from '../core/capacity/state.js';
 import type { Incoming } from '../http/incoming.js';
 import type { Verdict } from '../http/rules.js';
@@ -20,6 +21,20 @@ export interface FinishedRequest {
 export function escapeLine(line: string): string {
   const escaped = (char: string): string => `\\u${char.charCodeAt(0).toString(16).padStart(4, '0')}`;
   return line.replace(/[\x7f-\x9f\u2028-\u202e\u2066-\u2069]/g, escaped);
+}
+
+export interface LogDestination {
+  write(line: string): void;
+}
+
+/** Writes lines of JSON. It is Fastify's logger, so that the admin port can share it. */
+export function createLogger(destination: LogDestination | false): FastifyBaseLogger {
+  return Fastify({
+    logger: destination && {
+      stream: { write: (line: string) => destination.write(escapeLine(line)) },
+      formatters: { level: (level: string) => ({ level }) },
+    },
+  }).log;
 }
 
 /** The gateway's log. Nothing that a request can cause is written once per request, but for the access log. */

@@ -66,12 +66,18 @@ export class ReverseProxy implements ExchangeOwner {
     this.upstream = new Upstream(policy.upstream, policy.timeouts.connect);
   }
 
-  handle(
-    request: IncomingMessage,
-    response: ServerResponse,
-    arrival: Arrival,
-    target = request.url ?? '',
-  ): void {
+  /** A fault in taking one request costs its connection, and not the process. */
+  handle(request: IncomingMessage, response: ServerResponse, arrival: Arrival): void {
+    try {
+      this.accept(request, response, arrival);
+    } catch (error) {
+      this.log.sparingly('error', 'handle', { cause: `${error}` }, 'cannot handle a request');
+      request.socket.destroy();
+    }
+  }
+
+  private accept(request: IncomingMessage, response: ServerResponse, arrival: Arrival): void {
+    const target = request.url ?? '';
     const objection = objectionTo(request, target);
     if (objection !== undefined) {
       this.gate.count('default', 'invalid');

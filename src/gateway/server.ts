@@ -1,5 +1,4 @@
 import { isDeepStrictEqual } from 'node:util';
-import Fastify, { LogController } from 'fastify';
 import { type Stats, statsOf } from '../core/api/stats.js';
 import type { Store } from '../core/api/store.js';
 import { formatListen } from '../policy/addresses.js';
@@ -7,15 +6,10 @@ import { PolicyError } from '../policy/problems.js';
 import type { Policy } from '../policy/schema.js';
 import { type AdminExtension, type AdminPort, startAdminPort } from './admin-port.js';
 import { drain } from './drain.js';
+import { createHttpServer } from './http-server.js';
 import { listen } from './listen.js';
-import { escapeLine, Log } from './log.js';
+import { createLogger, Log, type LogDestination } from './log.js';
 import { type GatewayPolicy, ReverseProxy } from './proxy.js';
-import { acceptUpgrades, GatewayRequest } from './upgrades.js';
-import { answerUnreadable, GatewayResponse } from './wire.js';
-
-const MAX_HEADER_BYTES = 16 * 1024;
-/** Longer than the 60 s of common balancers, which must be the side that closes an idle connection. */
-const KEEP_ALIVE_MS = 75_000;
 
 const FIXED_AT_START: Record<string, (policy: Policy) => unknown> = {
   listen: (policy) => policy.listen,
@@ -25,7 +19,7 @@ const FIXED_AT_START: Record<string, (policy: Policy) => unknown> = {
 
 export interface GatewayOptions {
   /** Where log lines go: false for nowhere, and standard error by default. */
-  log?: false | { write(line: string): void };
+  log?: false | LogDestination;
   adminExtension?: AdminExtension;
 }
 
@@ -64,42 +58,14 @@ export async function startGateway(
   { log = process.stderr, adminExtension }: GatewayOptions = {},
 ): Promise<Gateway> {
   const policy = withUpstream(given);
-  const app = Fastify({
-    logger: log && {
-      stream: { write: (line: string) => log.write(escapeLine(line)) },
-      formatters: { level: (level: string) => ({ level }) },
-    },
-    childLoggerFactory: (logger) => logger,
-    logController: new LogController({ disableRequestLogging: true }),
-    // Fastify's router refuses some targets, and a proxy has no use for it.
-    rewriteUrl: () => '/',
-    keepAliveTimeout: KEEP_ALIVE_MS,
-    clientErrorHandler: answerUnreadable,
-    http: {
-      IncomingMessage: GatewayRequest,
-      ServerResponse: GatewayResponse,
-      maxHeaderSize: MAX_HEADER_BYTES,
-      connectionsCheckingInterval: 250,
-    },
-  });
-  const { server } = app;
-  const proxy = new ReverseProxy(policy, new Log(app.log));
-
-  // Hijacked before Fastify looks at the method or the content type, both of which are the upstream's business.
-  app.addHook('onRequest', (request, reply, done) => {
-    reply.hijack();
-    proxy.handle(request.raw, reply.raw, 'request', request.originalUrl);
-    done();
-  });
-  server.on('checkContinue', (request, response) => proxy.handle(request, response, 'awaits-continue'));
-  acceptUpgrades(server, proxy);
-  server.maxHeadersCount = 0;
+  const logger = createLogger(log);
+  const proxy = new ReverseProxy(policy, new Log(logger));
+  const server = createHttpServer(proxy);
   const setHeadersTimeout = ({ timeouts: { headers } }: Policy): void => {
     server.headersTimeout = headers < 2 ** 31 ? Math.ceil(headers) : 0;
   };
   setHeadersTimeout(policy);
 
-  await app.ready();
   if (policy.store) await (await storeOf(policy.store)).share(proxy.engine, proxy.log.onStoreChange).started;
   let admin: AdminPort | undefined;
   const giveUp = async (error: unknown): Promise<never> => {
@@ -107,13 +73,13 @@ export async function startGateway(
     throw error;
   };
   if (policy.admin)
-    admin = await startAdminPort(proxy, policy.admin.listen, app.log, adminExtension).catch(giveUp);
+    admin = await startAdminPort(proxy, policy.admin.listen, logger, adminExtension).catch(giveUp);
   const bound = await listen(server, policy.listen, '--listen').catch(giveUp);
   server.on('error', (error) =>
     proxy.log.sparingly('error', 'accept', { cause: error.message }, 'cannot accept'),
   );
   const url = `http://${formatListen(bound)}`;
-  app.log.info({ url, upstream: policy.upstream.href, admin: admin?.url }, 'listening');
+  logger.info({ url, upstream: policy.upstream.href, admin: admin?.url }, 'listening');
 
   let closed: Promise<void> | undefined;
   const stats: Gateway['stats'] = () => ({
@@ -123,14 +89,14 @@ export async function startGateway(
   });
   const close = async (): Promise<void> => {
     const { queued, running, streams } = stats();
-    app.log.info({ queued, running, streams }, 'draining');
+    logger.info({ queued, running, streams }, 'draining');
     const unfinished = await drain(server, proxy);
     server.close();
     await admin?.close();
     proxy.log.flush();
-    app.log.info({ unfinished }, 'stopped');
+    logger.info({ unfinished }, 'stopped');
   };
-  const warn = (message: string): void => app.log.warn(message);
+  const warn = (message: string): void => logger.warn(message);
   const reload = (load: () => Policy): boolean => {
     try {
       const next = withUpstream(load());
@@ -138,17 +104,14 @@ export async function startGateway(
       proxy.update(next);
     } catch (error) {
       proxy.reloadFailures++;
-      app.log.error(
-        { problems: (error as Error).message.split('\n') },
-        'reload failed; the old policy stays',
-      );
+      logger.error({ problems: (error as Error).message.split('\n') }, 'reload failed; the old policy stays');
       return false;
     }
     setHeadersTimeout(proxy.policy);
     for (const [key, read] of Object.entries(FIXED_AT_START)) {
       if (!isDeepStrictEqual(read(proxy.policy), read(policy))) warn(`${key} changes only at a restart`);
     }
-    app.log.info('reloaded');
+    logger.info('reloaded');
     return true;
   };
   return {

@@ -1,5 +1,6 @@
-import { describe, expect, it } from 'vitest';
+import { describe, expect, it, vi } from 'vitest';
 import { escapeLine } from '../../src/gateway/log.js';
+import { Gate } from '../../src/http/gate.js';
 import { deadUrl, echo, eventually, gatewayFor, send } from '../support/http.js';
 
 describe('the log', () => {
@@ -18,6 +19,17 @@ describe('the log', () => {
       { msg: 'upstream unreachable', repeated: 29 },
       { msg: 'stopped' },
     ]);
+  });
+
+  it("tells of a fault of the gateway's own, which costs one connection and no more", async () => {
+    const gateway = await gatewayFor(echo, {});
+    const judge = vi.spyOn(Gate.prototype, 'judge').mockImplementationOnce(() => {
+      throw new Error('broken');
+    });
+    await expect(send(gateway.url)).rejects.toThrow();
+    judge.mockRestore();
+    expect(gateway.logs.at(-1)).toMatchObject({ msg: 'cannot handle a request', cause: 'Error: broken' });
+    expect((await send(gateway.url)).status).toBe(200);
   });
 
   it('has a line for each request on request, with no credential in it', async () => {
