@@ -5,6 +5,8 @@ import type { Range } from '../policy/ranges.js';
 /** IPv4 addresses are numbered as their IPv6 twins, `::ffff:a.b.c.d`. */
 const IPV4_BASE = 0xffffn << 32n;
 const DOT = '.'.charCodeAt(0);
+const COLON = ':'.charCodeAt(0);
+const LETTER_A = 'a'.charCodeAt(0);
 const ZERO = '0'.charCodeAt(0);
 
 /**
@@ -30,11 +32,48 @@ export function networkOf(address: string, ipv4Prefix: number, ipv6Prefix: numbe
 }
 
 function ipv6Network(address: string, bits: number): string {
-  const parts = ipaddr.IPv6.parse(address).parts.map((part, index) => {
+  const groups = ipv6Groups(address).map((group, index) => {
     const dropped = Math.min(16, Math.max(0, 16 * (index + 1) - bits));
-    return (part >> dropped) << dropped;
+    return (group >> dropped) << dropped;
   });
-  return new ipaddr.IPv6(parts).toRFC5952String();
+  return ipv6Text(groups);
+}
+
+/** The eight 16-bit groups of a canonical address, which has only lower-case digits and colons. */
+function ipv6Groups(address: string): number[] {
+  const groups = [0, 0, 0, 0, 0, 0, 0, 0];
+  let count = 0;
+  let gap = 8;
+  for (let index = 0; index < address.length; index++) {
+    const code = address.charCodeAt(index);
+    if (code !== COLON)
+      groups[count] = (groups[count] as number) * 16 + (code < LETTER_A ? code - ZERO : code - LETTER_A + 10);
+    else if (address.charCodeAt(index - 1) === COLON) gap = count;
+    else count++;
+  }
+  // What follows `::` belongs at the end.
+  for (let from = count, to = 7; from >= gap && from < to; from--, to--) {
+    groups[to] = groups[from] as number;
+    groups[from] = 0;
+  }
+  return groups;
+}
+
+/** As in RFC 5952: the longest run of two or more zeros, or the first of them, is written `::`. */
+function ipv6Text(groups: readonly number[]): string {
+  let [gapStart, gapEnd] = [-1, 0];
+  for (let index = 0, start = 0; index < 8; index++) {
+    if (groups[index] !== 0) start = index + 1;
+    else if (index + 1 - start > gapEnd - gapStart) [gapStart, gapEnd] = [start, index + 1];
+  }
+  let text = '';
+  for (let index = 0; index < 8; index++) {
+    if (index === gapStart) {
+      text += '::';
+      index = gapEnd - 1;
+    } else text += (index === 0 || index === gapEnd ? '' : ':') + (groups[index] as number).toString(16);
+  }
+  return text;
 }
 
 /** Reads the digits in place, since this may run several times for every request. */
