@@ -5,6 +5,7 @@ import { painter } from '../dist/cli/output/table.js';
 import { PolicyError } from '../dist/policy/problems.js';
 import { agreement } from './agreement.js';
 import { auto } from './auto.js';
+import { defaults } from './defaults.js';
 import { endurance } from './endurance.js';
 import { fairness } from './fairness.js';
 import { duration, someOf, svgPath, userPath, wholeNumber } from './flags.js';
@@ -16,11 +17,14 @@ import { redis } from './redis.js';
 import { replay } from './replay.js';
 import { site } from './site/index.js';
 import { SHORTEST_SOAK_MS, soak } from './soak.js';
+import { sweep } from './sweep/index.js';
 import { LONG_WORKLOADS, NOISY, WORKLOADS } from './workloads.js';
 
 const PARTS = {
   fairness,
   overhead,
+  sweep,
+  defaults,
   handover,
   site,
   agreement,
@@ -34,7 +38,17 @@ const PARTS = {
 type PartName = keyof typeof PARTS;
 
 /** These run only when named, or with `all`. */
-const LONG: PartName[] = ['handover', 'site', 'agreement', 'auto', 'redis', 'endurance', 'replay', 'soak'];
+const LONG: PartName[] = [
+  'defaults',
+  'handover',
+  'site',
+  'agreement',
+  'auto',
+  'redis',
+  'endurance',
+  'replay',
+  'soak',
+];
 const ALL = Object.keys(PARTS) as PartName[];
 /** Flags that mean nothing without a certain part. */
 const NEEDS: Record<string, PartName> = {
@@ -48,7 +62,7 @@ const BAD_INPUT = 2;
 
 const command = new Command('npm run bench --')
   .description(
-    'Measures fairlane and its peers over real HTTP on loopback. Exits with 1 if a target is missed.',
+    'Measures fairlane and its peers over real HTTP on loopback, and in the simulator. Exits with 1 if a target is missed.',
   )
   .addOption(
     someOf(

@@ -47,6 +47,7 @@ export class Stalls {
       if (!flight.isSlow) witnesses += Number(this.isStalled(flight, now));
       else if (witnesses === 0) ahead++;
     }
+    if (witnesses === 0) this.widen(Math.floor(0.7 * this.quickLoad(now)));
     if (witnesses < WITNESSES) return;
     this.lower(Math.max(this.proven, ahead + Math.round(this.quickLoad(now))), ahead, room, now);
   }
@@ -71,9 +72,11 @@ export class Stalls {
     this.doneAt = now;
   }
 
-  /** Takes word that the backend works on this many at once. */
+  /** Takes word that the backend works on this many at once. Far more than `slots` shows that to be wrong, and it is found anew. */
   widen(slots: number): void {
-    if (slots > this.slots) this.slots = this.proven = slots;
+    if (slots <= this.slots) return;
+    this.proven = slots;
+    this.slots = slots > 1.25 * this.slots + 1 ? Infinity : slots;
   }
 
   /** Call when slow requests are held to `slots`. Now and then it tries more, in case the backend has grown. */
@@ -88,7 +91,11 @@ export class Stalls {
   }
 
   private isStalled({ startedAt, expectedMs, workedSince }: Flight, now: number): boolean {
-    return workedSince === Infinity && now - startedAt > STALLED * Math.max(this.quickMs, expectedMs);
+    return (
+      expectedMs > 0 &&
+      workedSince === Infinity &&
+      now - startedAt > STALLED * Math.max(this.quickMs, expectedMs)
+    );
   }
 
   private fadedDoneMs(now: number): number {

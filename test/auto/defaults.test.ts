@@ -1,0 +1,79 @@
+import { describe, expect, test } from 'vitest';
+import { example, harmlessness, protection, WANTED } from '../../bench/defaults.js';
+import { examine, randomCase } from '../../bench/sweep/cases.js';
+import { parseScenario } from '../../dist/sim/scenario.js';
+
+// `npm run bench -- --part defaults sweep` has more seeds, and runs each scenario to its end.
+
+const MET = { met: true };
+const shortened = (scenario, countedMs) => ({ ...scenario, duration: scenario.warmUp + countedMs });
+const COUNTED_MS = {
+  slow: 60_000,
+  'slow-crowd': 60_000,
+  reports: 60_000,
+  pool: 10_000,
+  'small-site': 200_000,
+};
+
+describe.each(Object.entries(WANTED))('the starter policy protects the victim of %s', (name, wanted) => {
+  const scenario = shortened(example(name), COUNTED_MS[name]);
+
+  test.each([{}, { isFixed: true }, { time: 10 }, { time: 0.1 }])('with %j', (variation) => {
+    expect(protection(scenario, wanted, variation, [1])).toMatchObject(MET);
+  });
+});
+
+describe.each(['slow', 'slow-crowd', 'reports'])('%s', (name) => {
+  test.each([
+    [0.5, 60_000],
+    [10, 10_000],
+  ])('is met on %d times the slots', (size, countedMs) => {
+    expect(protection(shortened(example(name), countedMs), WANTED[name], { size }, [1])).toMatchObject(MET);
+  });
+
+  test('is met when the noise comes late', () => {
+    const scenario = example(name);
+    scenario.clients[1].start = 30_000;
+    scenario.warmUp += 30_000;
+    expect(protection(shortened(scenario, 60_000), WANTED[name], {}, [1])).toMatchObject(MET);
+  });
+});
+
+// A flood's first second is queued as a newcomer's, and until that has drained it has a share in two classes.
+test.each([
+  ['flood', 50],
+  ['crowd', 50],
+  ['heavy', 150],
+  ['rotate', 50],
+])('the victim of %s is served promptly once the start is over', (name, p99) => {
+  const scenario = shortened({ ...example(name), warmUp: 20_000 }, 5000);
+  expect(protection(scenario, { p99, busy: 0.9 }, {}, [1])).toMatchObject(MET);
+});
+
+describe('a backend that is never full is left alone', () => {
+  test.each([{}, { time: 10 }, { time: 0.1 }])('in roomy, with %j', (variation) => {
+    expect(harmlessness(example('roomy'), variation, [1])).toMatchObject(MET);
+  });
+
+  test.each(['constant', 'log-normal'])(
+    'when all its %s work becomes thirty times longer',
+    (distribution) => {
+      const phase = (name, mean, times) => ({
+        name,
+        count: 10,
+        rate: 2,
+        work: { mean, distribution },
+        ...times,
+      });
+      const clients = [phase('before', 200, { stop: 60_000 }), phase('after', 6000, { start: 60_000 })];
+      const scenario = parseScenario({ duration: 300_000, backend: { slots: 1000 }, clients }, 'code');
+      expect(harmlessness(scenario, {}, [1, 2])).toMatchObject(MET);
+    },
+  );
+});
+
+test('in random cases no client within its share does worse than with nothing in front', () => {
+  const findings = [1, 2, 3, 4, 5, 6, 7, 8, 9, 10].map((seed) => examine(randomCase(seed)));
+  expect(findings.filter(({ loss }) => loss?.points > 1)).toEqual([]);
+  expect(new Set(findings.map(({ refusedWithRoom }) => refusedWithRoom))).toEqual(new Set([0, undefined]));
+});
