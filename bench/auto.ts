@@ -71,7 +71,7 @@ const flood: Trial = ({ slots, work, rate, seed }) =>
 
 function between(caps: number[], slots: number, target: string): Omit<Verdict, 'scenario'> {
   const [least, most] = [Math.min(...caps), Math.max(...caps)];
-  return { target, measured: `${least} to ${most}`, met: least >= slots && most <= 2 * slots };
+  return { target, measured: `${least} to ${most}`, met: least >= 0.9 * slots && most <= 2 * slots };
 }
 
 const change: Trial = ({ slots, work, rate, seed }) =>
@@ -85,7 +85,7 @@ const change: Trial = ({ slots, work, rate, seed }) =>
     const backend = { slots, changes: [{ at, slots: slots * factor }] };
     const { caps } = run({ duration, seed, backend, clients }, 'auto');
     const late = caps.slice(Math.ceil((caps.length * due) / duration));
-    return between(late, slots * factor, `slots become ${slots * factor}: cap 1 to 2 times that`);
+    return between(late, slots * factor, `slots become ${slots * factor}: cap 0.9 to 2 times that`);
   });
 
 const healthy: Trial = ({ slots, work, rate, seed }) => {

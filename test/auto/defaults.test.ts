@@ -18,7 +18,10 @@ const COUNTED_MS = {
 describe.each(Object.entries(WANTED))('the starter policy protects the victim of %s', (name, wanted) => {
   const scenario = shortened(example(name), COUNTED_MS[name]);
 
-  test.each([{}, { isFixed: true }, { time: 10 }, { time: 0.1 }])('with %j', (variation) => {
+  // At ten times, some reports outlast `timeouts.response` and hold a slot unseen. docs/auto.md names that limit.
+  const longer = name === 'reports' ? 5 : 10;
+
+  test.each([{}, { isFixed: true }, { time: longer }, { time: 0.1 }])('with %j', (variation) => {
     expect(protection(scenario, wanted, variation, [1])).toMatchObject(MET);
   });
 });

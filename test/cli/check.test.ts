@@ -15,8 +15,8 @@ describe('check', () => {
     const { code, stdout } = await fairlane(['check', '--json']);
     expect(code).toBe(0);
     expect(JSON.parse(stdout)).toMatchObject({
-      classes: { default: { share: expect.closeTo(4 / 9) } },
-      regularAfterMs: 2000,
+      classes: { default: { share: expect.closeTo(8 / 15) } },
+      regularAfterMs: 1000,
       warnings: [],
     });
   });

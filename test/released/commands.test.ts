@@ -1,8 +1,11 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
-import { expect, it } from 'vitest';
+import { expect, it, vi } from 'vitest';
 import { fileWith, scratch } from '../support/cli.js';
 import { expectNoneLost, fairlane, fixture, json, policyFile, shapeOf } from './harness.js';
+
+// Each test starts the command many times.
+vi.setConfig({ testTimeout: 120_000 });
 
 const COMMANDS = ['', 'demo', 'serve', 'init', 'check', 'explain', 'simulate', 'replay', 'tune'];
 

@@ -15,9 +15,9 @@ const SLOW = 4;
 const SMOOTHING = 1 / 32;
 /**
  * While another class is overloaded, one visit earns at most this part of `newFor`. The first keys of a swarm to
- * come back find the next class still calm, and two or three lucky visits must not be enough for them.
+ * come back find the next class still calm, and a few lucky visits must not be enough for them.
  */
-const MOST_PER_VISIT = 1 / 3;
+const MOST_PER_VISIT = 1 / 5;
 
 const capsClients = ({ settings }: TrafficClass): boolean =>
   settings.pace !== undefined || settings.clientConcurrency < Infinity;

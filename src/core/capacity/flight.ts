@@ -8,6 +8,8 @@ export class Flight {
   workedSince = Infinity;
   /** How many older requests were still running when it ended. A first-come backend was working on all of them. */
   ahead = 0;
+  /** Whether a request that started later has ended while this one ran. */
+  isOvertaken = false;
   isSlow = false;
 
   constructor(

@@ -1,4 +1,4 @@
-import { sumOf } from '../../../util/sum.js';
+import { sum, sumOf } from '../../../util/sum.js';
 import type { Flight } from '../flight.js';
 import { type Comparison, timeOf } from './compare.js';
 
@@ -31,6 +31,21 @@ export class Cohort {
   get parallel(): number {
     const counts = this.flights.filter(({ ms }) => ms < Infinity).map(({ ahead }) => ahead + 1);
     return counts.sort((a, b) => a - b)[Math.floor(0.8 * counts.length)] ?? 1;
+  }
+
+  /**
+   * Whether they ended nearly in order although their times differ widely. Without a queue the quick ones would have
+   * overtaken far more. Very uneven work blurs every comparison of times, but shows a queue in this way.
+   */
+  get isQueuedInOrder(): boolean {
+    const { level, parallel } = this;
+    const times = this.flights
+      .map(({ ms }) => ms)
+      .filter(Number.isFinite)
+      .sort((a, b) => a - b);
+    const quickMs = times[Math.floor(0.2 * times.length)] ?? 0;
+    const unqueued = level * (1 - sumOf(times, (ms) => Math.min(ms, quickMs)) / sum(times));
+    return parallel > 1 && unqueued > Math.max(level / 3, 1.5 * parallel + 1);
   }
 
   /** How many of those that ran with it only waited in the backend, beyond those that did with a reference. By Little's law. */

@@ -41,6 +41,8 @@ export class Controller {
   /** The most that were in since the last lull, and in a burst that drained by itself. */
   private peak = 0;
   private burst = 0;
+  /** The place of the latest start among the requests that were served. */
+  private lastServed = -1;
   private known = 1;
 
   get cap(): number {
@@ -106,7 +108,10 @@ export class Controller {
   }
 
   /** `load` no longer counts this request. */
-  end(flight: Flight, failed: boolean, load: Load, now: number): void {
+  end(flight: Flight, isOverload: boolean, load: Load, now: number): void {
+    // One that timed out while later ones were served was not stuck in a queue. It was just too long.
+    const failed = isOverload && flight.order > this.lastServed;
+    if (!Number.isNaN(flight.ms)) this.lastServed = Math.max(this.lastServed, flight.order);
     const isCapped = load.waiting > 0 && load.running + load.kept + 1 >= this.allowed;
     if (isCapped && this.search?.cohort.isFull === false) this.search.cohort.wasCapped = true;
     // What started before the last retreat has been answered by it.

@@ -22,12 +22,14 @@ export function diagnose(comparison: Comparison, cohort: Cohort, now: number): D
   const { ratio, certainty, extraMs } = comparison;
   const { level } = cohort;
   const isSlower = certainty > SURE && ratio > 1.1;
-  const queued = cohort.queued(comparison, now);
+  const isInOrder = cohort.isQueuedInOrder;
+  const queued = Math.max(cohort.queued(comparison, now), isInOrder ? level - 1.5 * cohort.parallel : 0);
+  const isBarelySlower = queued < Math.max(0.5, 0.08 * level) && ratio < (isSlower ? 1.25 : 1.6);
   return {
     queued,
     waitMs: isSlower ? extraMs : 0,
-    hasRoom: queued < Math.max(0.5, 0.08 * level) && ratio < (isSlower ? 1.25 : 1.6),
-    isExcessive: isSlower && (queued > Math.max(1.5, 0.3 * level) || ratio > 2.5),
+    hasRoom: (isBarelySlower && !isInOrder) || (!isSlower && cohort.parallel > 0.85 * level),
+    isExcessive: isInOrder || (isSlower && (queued > Math.max(1.5, 0.3 * level) || ratio > 2.5)),
     isQuicker: ratio < (certainty < -VERY_SURE ? 0.8 : 0.4),
   };
 }

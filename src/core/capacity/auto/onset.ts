@@ -72,9 +72,9 @@ export class Onset {
     const top = rungOf(level);
     const band = (from: number, to: number): Flight[] =>
       this.rungs.slice(Math.max(0, from), to).flatMap((flights) => flights.slice(0, KEPT));
-    const isSlower = (lower: Flight[], upper: Flight[], ratio: number): boolean => {
+    const isSlower = (lower: Flight[], upper: Flight[], ratio: number, sure = SURE): boolean => {
       const comparison = compare(lower, upper, now);
-      return comparison !== undefined && comparison.certainty > SURE && comparison.floorRatio > ratio;
+      return comparison !== undefined && comparison.certainty > sure && comparison.floorRatio > ratio;
     };
     const isSteady = this.gap > 8 * SHORTEST_GAP;
     this.isRising = false;
@@ -88,13 +88,19 @@ export class Onset {
       ];
       if (!isSlower(low, middle, 1.8)) continue;
       this.isRising = !isSteady;
-      if (isSlower(middle, high, 1.3))
+      // Requests that overtake most others are seen where all share the processor, but also where the backend has room.
+      const isDoubtful = high.some((one) => one.ahead > one.level / 2);
+      if (
+        isDoubtful ? isSlower(low, middle, 4) && isSlower(middle, high, 1.7, 4) : isSlower(middle, high, 1.3)
+      )
         return { flights: high, slots: slotsFrom(low, Cohort.of(middle), now) };
     }
     const flights = band(top, top + 1);
     // One that has overtaken half of the others shows that most of them are being worked on.
     if (flights.some(({ ahead }) => ahead > level / 2)) return undefined;
-    return isSteady && isSlower(calm, flights, 2) ? { flights, slots: undefined } : undefined;
+    const mayBeQueue =
+      isSteady && isSlower(calm, flights, 2) && isSlower(band(top - 2, top), flights, 1.15, 1.5);
+    return mayBeQueue ? { flights, slots: undefined } : undefined;
   }
 }
 

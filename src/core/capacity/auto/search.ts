@@ -9,7 +9,7 @@ const FIRST_STEP = 1 / 16;
 const HEADROOM = 1.2;
 /** In cohorts: for how long a reference is good enough for a small cut, and when it is due to be measured again. */
 const TRUSTED_FOR = 12;
-const DUE_AFTER = 60;
+const DUE_AFTER = 100;
 /** In cohorts: for how long the cap stays under a level at which the backend failed. */
 const CEILING_FOR = 30;
 
@@ -41,6 +41,8 @@ export class Search {
   parallel = 0;
   /** The cap before the last judgement, if that raised it. */
   private raisedFrom: number | undefined = undefined;
+  /** Whether probes have shown that the reference's requests did not wait. */
+  private isUnqueued = false;
   private probedAt = -Infinity;
   private step = 1 / 4;
   private ceiling = { level: Infinity, until: 0 };
@@ -149,9 +151,11 @@ export class Search {
   }
 
   /** The probe's cohort becomes the reference. */
-  private judgeProbe({ against, level }: Probe, now: number): void {
+  private judgeProbe({ against, level, isDeeper }: Probe, now: number): void {
     const { cohort } = this;
     const comparison = compare(cohort.flights, against.flights, now);
+    const sinceFormer = compare(this.reference, cohort.flights, now)?.ratio ?? Infinity;
+    const isAsEver = this.isUnqueued && sinceFormer < 1.15;
     this.probe = undefined;
     this.reference = cohort.flights;
     this.probedAt = this.age;
@@ -162,15 +166,16 @@ export class Search {
 
     const diagnosis = diagnose(comparison, against, now);
     const gap = against.level - cohort.level;
-    // Very uneven work blurs the times, but shows by its overtaking that no more were worked on than in the probe.
-    const gainedNone = against.parallel > 1 && against.parallel <= Math.min(cohort.parallel, 0.6 * level);
-    const isAllQueue = gainedNone && comparison.ratio > 1.2;
+    const isAllQueue = against.isQueuedInOrder && against.parallel < level;
     const queued = isAllQueue ? gap : Math.min(gap, diagnosis.queued);
     if (diagnosis.isExcessive || isAllQueue) this.cutTo(HEADROOM * (against.level - queued));
     // If the extra requests only waited, the backend may have been full during the probe too.
     const mayBeFull =
       (isAllQueue || diagnosis.waitMs > 0) && queued > 0.75 * gap && cohort.parallel < 0.8 * level;
-    if (mayBeFull && level > Math.max(2, this.least)) this.startProbe(cohort, 0.6 * level, true);
+    this.isUnqueued = isAsEver || (!mayBeFull && (isDeeper || diagnosis.waitMs > 0));
+    // It seems that the work has become longer, but a change in mid-cohort looks the same. So it looks again soon.
+    if (sinceFormer > 2 && !mayBeFull) this.probedAt -= DUE_AFTER;
+    if (mayBeFull && !isAsEver && level > Math.max(2, this.least)) this.startProbe(cohort, 0.6 * level, true);
   }
 
   private raise(): void {
@@ -195,7 +200,8 @@ export class Search {
 
   /** A cohort spans the whole level at least once, so that all of a change shows in it. While the cap is far off, a small one will do. */
   private openCohort(): Cohort {
-    const size = this.step > 2 * FIRST_STEP ? 20 : this.age < 8 ? (this.probe ? 20 : 32) : 64;
+    const size =
+      this.step > 2 * FIRST_STEP ? 20 : this.probe ? (this.age < 8 ? 20 : 40) : this.age < 8 ? 32 : 64;
     this.cohort = new Cohort(size, Math.ceil(Math.min(this.allowed, 1e4) / size));
     return this.cohort;
   }

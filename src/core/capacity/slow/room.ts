@@ -95,6 +95,7 @@ export class Room {
   /** Some kinds, such as static files, bypass the backend's queue. So once a kind is known, only its like can overtake it. */
   private noteOvertaking(flight: Flight, now: number): void {
     const last = flight.lesson.isNew ? this.lastEnded : (this.lastEndedByKind.get(flight.kind) ?? -1);
+    flight.isOvertaken = flight.order < this.lastEnded;
     if (flight.order < last) flight.workedSince = Math.min(flight.workedSince, now);
   }
 
@@ -106,9 +107,9 @@ export class Room {
     let working = this.stalls?.proven ?? Infinity;
     let overtaken = 0;
     for (const flight of running) {
-      if (flight.order < this.lastEnded) overtaken++;
       if (working-- > 0 && flight.lesson.isFirst) flight.workedSince = Math.min(flight.workedSince, now);
       this.noteOvertaking(flight, now);
+      overtaken += Number(flight.isOvertaken);
       // Its client and kind are known to be slow long before it ends.
       if (flight.workedMs(now) > Math.min(2 * this.slowMs, 2 * QUICK * flight.expectedMs))
         flight.lesson.warn(flight.workedMs(now));

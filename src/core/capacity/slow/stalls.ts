@@ -7,7 +7,7 @@ const WITNESSES = 3;
 /** A stalled request that ends within this many times its expected time of a slow one's end was waiting for that slot. */
 const SOON = 4;
 /** Trying one more slot may stall quick requests for one part in this many of the time. */
-const RARITY = 500;
+const RARITY = 1000;
 /** A trial has gone well after this many times the longest request. */
 const TRIAL = 4;
 /** Over about how many quick requests their time is averaged. */
@@ -43,12 +43,17 @@ export class Stalls {
     this.longestMs = longestMs;
     let ahead = 0;
     let witnesses = 0;
+    // Unless quick ones were passing the slow ones, all the work may just have become longer.
+    let werePassed = false;
     for (const flight of running) {
       if (!flight.isSlow) witnesses += Number(this.isStalled(flight, now));
-      else if (witnesses === 0) ahead++;
+      else if (witnesses === 0) {
+        ahead++;
+        werePassed ||= flight.isOvertaken;
+      }
     }
     if (witnesses === 0) this.widen(Math.floor(0.7 * this.quickLoad(now)));
-    if (witnesses < WITNESSES) return;
+    if (witnesses < WITNESSES || !werePassed) return;
     this.lower(Math.max(this.proven, ahead + Math.round(this.quickLoad(now))), ahead, room, now);
   }
 
@@ -57,7 +62,7 @@ export class Stalls {
     if (flight.isSlow) {
       // Slots that are freed together count together, and only if no quick request was getting through before.
       if (now - freed.at <= SOON * this.quickMs) freed.slots++;
-      else if (this.quickLoad(now) < 0.1) this.freed = { slots: 1, at: now };
+      else if (flight.isOvertaken && this.quickLoad(now) < 0.1) this.freed = { slots: 1, at: now };
       return;
     }
     if (this.isStalled(flight, now)) {
