@@ -8,6 +8,7 @@ const KIND_SAMPLES = 8;
 /** The average time that some requests hold a slot. */
 export class Timing {
   ms = 0;
+  /** How many it has had in all. */
   samples = 0;
   /** The longest of late. */
   longestMs = 0;
@@ -18,12 +19,17 @@ export class Timing {
     public next: Timing | undefined = undefined,
   ) {}
 
-  /** Returns how much of the average this sample makes up. */
+  /** Adds to an average over about `most` samples. Returns this sample's number, for `raise`. */
   add(ms: number, most: number): number {
-    if (this.samples < most) this.samples++;
-    this.ms += (ms - this.ms) / this.samples;
+    this.ms += (ms - this.ms) / Math.min(++this.samples, most);
     this.longestMs *= 1 - 1 / (8 * most);
-    return 1 / this.samples;
+    return this.samples;
+  }
+
+  /** Raises an earlier sample. It counts for as much of the average as the later ones have left it. */
+  raise(sample: number, byMs: number, most: number): void {
+    const fadings = Math.max(0, this.samples - Math.max(sample, most));
+    this.ms += (byMs * (1 - 1 / most) ** fadings) / Math.min(this.samples, most);
   }
 }
 
@@ -38,8 +44,8 @@ export class Lesson {
   /** Whether nothing was known of its kind when it started. */
   readonly isNew: boolean;
   private ms = 0;
-  private ownPart = 0;
-  private sharedParts: number[] = [];
+  private ownSample = 0;
+  private sharedSamples: number[] = [];
 
   constructor(
     readonly own: Timing,
@@ -77,13 +83,13 @@ export class Lesson {
 
   private book(ms: number): void {
     const { own, shared } = this;
-    if (this.ownPart === 0) {
-      this.ownPart = own.add(ms, OWN_SAMPLES);
-      if (shared.length > 0) this.sharedParts = shared.map((timing) => timing.add(ms, KIND_SAMPLES));
+    if (this.ownSample === 0) {
+      this.ownSample = own.add(ms, OWN_SAMPLES);
+      if (shared.length > 0) this.sharedSamples = shared.map((timing) => timing.add(ms, KIND_SAMPLES));
     } else if (ms > this.ms) {
-      own.ms += (ms - this.ms) * this.ownPart;
+      own.raise(this.ownSample, ms - this.ms, OWN_SAMPLES);
       for (const [index, timing] of shared.entries())
-        timing.ms += (ms - this.ms) * (this.sharedParts[index] as number);
+        timing.raise(this.sharedSamples[index] as number, ms - this.ms, KIND_SAMPLES);
     }
     this.ms = Math.max(this.ms, ms);
   }
