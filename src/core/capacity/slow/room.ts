@@ -110,8 +110,8 @@ export class Room {
       if (working-- > 0 && flight.lesson.isFirst) flight.workedSince = Math.min(flight.workedSince, now);
       this.noteOvertaking(flight, now);
       overtaken += Number(flight.isOvertaken);
-      // Its client and kind are known to be slow long before it ends.
-      if (flight.workedMs(now) > Math.min(2 * this.slowMs, 2 * QUICK * flight.expectedMs))
+      // Its client and kind are known to be slow long before it ends. With nothing to compare with, a young request would pass for a quick one.
+      if (flight.workedMs(now) > Math.min(2 * this.slowMs, 2 * QUICK * flight.expectedMs || Infinity))
         flight.lesson.warn(flight.workedMs(now));
       this.longestMs = Math.max(this.longestMs, lengthOf(flight, now));
     }
