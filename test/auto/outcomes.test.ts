@@ -1,18 +1,22 @@
+import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { createScheduler, ManualClock } from '../../src/index.js';
 
 const AUTO = { capacity: { concurrency: 'auto' }, queue: { maxWait: 'unlimited' } };
+/** There never was a cap, and no request was held back. */
+const UNTOUCHED = { lowestCap: Infinity, mostQueued: 0 };
 
 /** Clients that each keep `open` requests in. `answer(client, running)` gives a request's time and outcome. */
 function setup(clients, answer, open = 40) {
   const clock = new ManualClock();
   const scheduler = createScheduler(AUTO, { clock });
-  const seen = { lowestCap: Infinity };
+  const seen = { lowestCap: Infinity, mostQueued: 0 };
   const loop = async (client) => {
     for (;;) {
       await scheduler.run({ client }, async ({ report }) => {
-        const { running, concurrency } = scheduler.stats();
+        const { running, queued, concurrency } = scheduler.stats();
         seen.lowestCap = Math.min(seen.lowestCap, concurrency);
+        seen.mostQueued = Math.max(seen.mostQueued, queued);
         const [ms, outcome] = answer(client, running);
         await clock.sleep(ms);
         report({ outcome });
@@ -26,12 +30,14 @@ function setup(clients, answer, open = 40) {
 test.each([
   ['one of two', ['a', 'refused']],
   ['two of five', ['a', 'b', 'c', 'refused', 'refused too']],
+  ['the first two of five', ['refused', 'refused too', 'a', 'b', 'c']],
+  ['three of seven', ['a', 'b', 'c', 'd', 'refused', 'refused too', 'refused also']],
 ])("the backend's own 429s to %s clients shrink nothing", async (_, clients) => {
   const { clock, seen } = setup(clients, (client) =>
     client.startsWith('refused') ? [20, 'overload'] : [50, 'ok'],
   );
-  await clock.advance(4000);
-  expect(seen.lowestCap).toBe(64);
+  await clock.advance(1500);
+  expect(seen).toEqual(UNTOUCHED);
 });
 
 test('an outage shrinks nothing', async () => {
@@ -42,7 +48,7 @@ test('an outage shrinks nothing', async () => {
   await clock.advance(3000);
   down = false;
   await clock.advance(300);
-  expect(seen.lowestCap).toBe(64);
+  expect(seen).toEqual(UNTOUCHED);
 });
 
 test('failures past a level bring the cap under it, and it rises when they stop', async () => {
@@ -52,7 +58,7 @@ test('failures past a level bring the cap under it, and it rises when they stop'
   expect(cap()).toBeLessThanOrEqual(10);
   expect(cap()).toBeGreaterThan(5);
   most = Infinity;
-  await clock.advance(8000);
+  await clock.advance(12_000);
   expect(cap()).toBeGreaterThanOrEqual(80);
 });
 
@@ -62,10 +68,39 @@ test('when every request times out alike, the cap falls', async () => {
   expect(cap()).toBeLessThanOrEqual(10);
 });
 
-test('requests that are ignored teach it nothing', async () => {
-  const { clock, cap } = setup(['a', 'b'], (_, running) => [running, 'ignore']);
-  await clock.advance(5000);
-  expect(cap()).toBe(64);
+test('requests that are ignored teach it nothing, where the same times would bring a cap', async () => {
+  const [ignored, counted] = ['ignore', 'ok'].map((outcome) =>
+    setup(['a', 'b'], (_, running) => [running, outcome]),
+  );
+  await ignored.clock.advance(3000);
+  await counted.clock.advance(3000);
+  expect(ignored.seen).toEqual(UNTOUCHED);
+  expect(counted.seen.lowestCap).toBeLessThan(80);
+});
+
+test.each([1, 2, 3])('a random third that fails at any level shrinks nothing (seed %i)', async (seed) => {
+  const draws = fc.sample(fc.noBias(fc.nat(2999)), { seed, numRuns: 5000 });
+  let drawn = 0;
+  const { clock, seen } = setup(['a', 'b', 'c'], () => {
+    const draw = draws[drawn++ % draws.length];
+    return [40 + (draw % 20), draw < 1000 ? 'overload' : 'ok'];
+  });
+  await clock.advance(2000);
+  expect(seen).toEqual(UNTOUCHED);
+});
+
+test('nor does it while the load rises and falls', async () => {
+  const clock = new ManualClock();
+  const scheduler = createScheduler(AUTO, { clock });
+  const draws = fc.sample(fc.noBias(fc.nat(2999)), { seed: 1, numRuns: 4000 });
+  for (const [index, draw] of draws.entries()) {
+    scheduler.run({ client: `client${index % 3}` }, async ({ report }) => {
+      await clock.sleep(40 + (draw % 20));
+      report({ outcome: draw < 1000 ? 'overload' : 'ok' });
+    });
+    expect(scheduler.stats()).toMatchObject({ concurrency: Infinity, queued: 0 });
+    await clock.advance(2 + Math.sin(index / 50));
+  }
 });
 
 test('a shared processor is found, and a reload keeps what was learnt', async () => {

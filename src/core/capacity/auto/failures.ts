@@ -1,7 +1,7 @@
 import { sumOf } from '../../../util/sum.js';
 import type { Flight } from '../flight.js';
 
-/** A window of endings is judged at this size, or at twice the level if that is more. */
+/** A window of endings is judged at this size, or at twice its latest failure's level if that is more, so that it covers all who were running. */
 const WINDOW = 16;
 /** A client is hit if this part of its requests fail. */
 const HIT_PART = 0.2;
@@ -37,6 +37,7 @@ function areHigher(first: number[], second: number[]): boolean {
 export class Failures {
   private window: Ending[] = [];
   private readonly servedLevels: number[] = [];
+  private failedLevel = 0;
   private endings = 0;
   private lastServed = { client: '', at: -Infinity };
   /** When a client other than the last was served. */
@@ -47,14 +48,15 @@ export class Failures {
   add(ending: Ending, isCapped: boolean): number | undefined {
     const { client, level } = ending.flight;
     this.endings++;
-    if (!ending.failed) {
+    if (ending.failed) this.failedLevel = level;
+    else {
       if (this.servedLevels.push(level) > WINDOW) this.servedLevels.shift();
       if (client !== this.lastServed.client) this.otherServedAt = this.lastServed.at;
       this.lastServed.client = client;
       this.lastServed.at = this.endings;
       if (this.window.length === 0) return undefined;
     }
-    if (this.window.push(ending) < Math.max(WINDOW, 2 * level)) return undefined;
+    if (this.window.push(ending) < Math.max(WINDOW, 2 * this.failedLevel)) return undefined;
     const { window } = this;
     this.window = [];
     return this.hitsMostClients(window) ? this.judge(window, isCapped) : undefined;
@@ -64,7 +66,9 @@ export class Failures {
     const failures = window.filter(({ failed }) => failed);
     const levels = failures.map(({ flight }) => flight.level);
     const part = failures.length / window.length;
-    if (!areHigher(levels, this.servedLevels)) {
+    // While the load falls, all earlier levels are higher than the latest. So those served beside the failures count too.
+    const beside = window.filter(({ failed }) => !failed).map(({ flight }) => flight.level);
+    if (!areHigher(levels, this.servedLevels) || (beside.length > 1 && !areHigher(levels, beside))) {
       // Under a cap all start at the same level, so only a cut can tell whether the level is the cause.
       if (!isCapped || part === 1) return undefined;
       this.vain = { cuts: part > this.vain.part / 2 ? this.vain.cuts + 1 : 0, part };
