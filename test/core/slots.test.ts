@@ -1,7 +1,7 @@
 import { describe, expect, it } from 'vitest';
 import { running, setup, startTimes } from './harness.js';
 
-describe('long requests under fairness: time', () => {
+describe("a client's first requests under fairness: time", () => {
   const policy = { capacity: { concurrency: 4 }, fairness: 'time', classes: { other: {} } };
 
   it('take every slot while nobody else is active', () => {
@@ -14,24 +14,26 @@ describe('long requests under fairness: time', () => {
     expect(running([...sendMany(3, 'a'), ...sendMany(3, 'a', { class: 'other' })])).toBe(2);
   });
 
-  it.each([
-    ['time', 2500, 3],
-    ['time', 2501, 2],
-    ['cost', 2501, 3],
-  ])('under %s, at %i ms against a maxWait of 10 s, get %i slots', async (fairness, work, slots) => {
-    const { clock, send, sendMany } = setup({ ...policy, fairness });
+  it('are not held under fairness: cost', () => {
+    const { send, sendMany } = setup({ ...policy, fairness: 'cost' });
+    send('light');
+    expect(running(sendMany(9, 'a'))).toBe(3);
+  });
+
+  it.each([10, 2501, 60_000])('are no longer held once one has ended, after %i ms', async (work) => {
+    const { clock, send, sendMany } = setup(policy);
     send('a', { work });
     await clock.advance(work);
     send('light');
-    expect(running(sendMany(9, 'a', { work }))).toBe(slots);
+    expect(running(sendMany(9, 'a', { work }))).toBe(3);
   });
 
   it('take the other half a second after the others have gone', async () => {
     const { clock, send, sendMany } = setup(policy);
-    send('light');
+    send('light', { work: 100 });
     const records = sendMany(4, 'a', { work: 5000 });
     await clock.advance(2000);
-    expect(startTimes(records)).toEqual([0, 0, 1010, 1010]);
+    expect(startTimes(records)).toEqual([0, 0, 1100, 1100]);
   });
 });
 
@@ -48,6 +50,19 @@ describe('capacity.reserve', () => {
     await clock.advance(500);
     expect(running(heavy)).toBe(3);
     expect(send('light').startedAt).toBe(500);
+  });
+
+  it('passes over a light client whose class waits for tokens, beside a heavy one of that class', async () => {
+    const { clock, send, sendMany } = setup({
+      capacity: { concurrency: 5, reserve: 3 },
+      classes: { paced: { capacity: { rate: 1, burst: 2 } } },
+    });
+    sendMany(9, 'heavy', { class: 'paced', work: 5000 });
+    const other = sendMany(9, 'other', { work: 5000 });
+    const light = send('light', { class: 'paced' });
+    await clock.advance(1500);
+    expect(light.startedAt).toBe(1000);
+    expect(running(other)).toBe(2);
   });
 
   it.each([1, 5])('of %i still serves a lone client on one slot', async (reserve) => {

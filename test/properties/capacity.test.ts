@@ -63,14 +63,28 @@ function isReservedFrom(request, mayHaveSpare, { policy, running }) {
   );
 }
 
-/** Whether a reserve, or the half of the slots that `fairness: time` keeps, may be what holds a request. */
+/** How long a request holds a slot at a time. */
+const holdOf = ({ work, pause }) => (pause === undefined ? work : work / 2);
+
+/** Whether there are quick and slow requests: of those that have started, one takes sixteen times as long as another. */
+function hasQuickAndSlow({ started }) {
+  const times = started.map(holdOf);
+  return Math.max(...times) >= 16 * Math.min(...times);
+}
+
+/** Whether a reserve, or a slot that `fairness: time` keeps, may be what holds a request. */
 function isKeptFrom(request, driver) {
   const { policy, running, waiting } = driver;
   const isOwn = ({ client }) => client === request.client;
   const held = countOf(running, isOwn);
-  const overHalf = policy.fairness === 'time' && held + 1 > policy.capacity.concurrency / 2;
+  const { concurrency = Infinity } = policy.capacity;
+  if (policy.fairness === 'time' && concurrency < Infinity) {
+    // Slow requests may always have one slot, so no room is kept in an idle backend.
+    if (running.size > 0 && hasQuickAndSlow(driver)) return true;
+    if (held > 0 && held + 1 > concurrency / 2 && !driver.timedClients.has(request.client)) return true;
+  }
   // A client's only request is always light.
-  return (held > 0 && overHalf) || isReservedFrom(request, held + countOf(waiting, isOwn) === 1, driver);
+  return isReservedFrom(request, held + countOf(waiting, isOwn) === 1, driver);
 }
 
 const isCapped = (request, driver) => slotsOver(request, driver).some(({ used, cap }) => used >= cap);
@@ -147,6 +161,18 @@ it('updates leave nothing stuck or miscounted', () => {
       const { waiting, running } = driver;
       same(dispatcher.waiting, waiting.size, 'waiting');
       same(capacity.running, running.size, 'running');
+      const { room, running: flights } = capacity.flights;
+      same(
+        flights.size,
+        countOf(running, ({ ticket }) => ticket.flight !== undefined),
+        'followed',
+      );
+      if (room !== undefined)
+        same(
+          room.slowRunning,
+          countOf(flights, ({ isSlow }) => isSlow),
+          'slow',
+        );
       same(
         capacity.activity.count,
         new Set([...waiting, ...running].map(({ client }) => client)).size,
@@ -203,11 +229,14 @@ it('the cost dispatched in any interval t is at most max(burst, largest cost) + 
   holds(property, 100);
 });
 
-it('each queue is served in order', () => {
+it('each queue is served in order, except that a quick kind may pass a slow one', () => {
   const property = fc.property(traffic, (scenario) => {
     const driver = play(scenario);
+    const isTimed = [scenario, ...scenario.updates].some(({ policy }) => policy.fairness === 'time');
     driver.onStart = (request) => {
+      const mayPass = isTimed && hasQuickAndSlow(driver);
       for (const other of driver.waiting) {
+        if (mayPass && other.kind !== request.kind) continue;
         if (queueOf(other) !== queueOf(request)) continue;
         // Requests that an update merged into one queue are in order of time, with ties in any order.
         if (scenario.updates.length === 0) atMost(request.id, other.id, 'order');

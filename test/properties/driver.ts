@@ -7,7 +7,8 @@ import { parsePolicy } from '../../src/policy/parse.js';
 const seed = Number(process.env.SEED ?? 1);
 const effort = Number(process.env.EFFORT ?? 1);
 
-export const holds = (property, runs) => fc.assert(property, { seed, numRuns: runs * effort });
+export const holds = (property, runs) =>
+  fc.assert(property, { seed, numRuns: runs * effort, endOnFailure: true });
 
 /** The message of the first failure, if the property has one. */
 export const failureOf = (property) =>
@@ -45,7 +46,7 @@ export function cycle(items) {
 /**
  * Plays the callers and the backend of a real engine, in virtual time, and keeps its own books.
  *
- * A request is `{ client, group, cls, cost, work, trueCost, patience, pause, correction }`. It holds its slot for
+ * A request is `{ client, group, cls, kind, cost, work, trueCost, patience, pause, correction }`. It holds its slot for
  * `work` ms, and its caller leaves if it has waited for `patience` ms. With a `pause`, it gives its slot back half-way
  * and asks for one again that many ms later. A `correction` is the cost that it reports after a third of its work.
  */
@@ -55,10 +56,15 @@ export class Driver {
   running = new Set();
   returning = new Set();
   started = [];
+  /** The clients of which a request has freed a slot under `fairness: time`. */
+  timedClients = new Set();
   /** How late the engine's timers fire, in ms. */
   lateness = 0;
   /** When each of the engine's timers is due. */
   timers = new Set();
+  /** These turn a timer that sets itself again for ever into a failure, where it would hang the test. */
+  lastTimerAt = undefined;
+  timersInInstant = 0;
   onStart = () => {};
   onRetake = () => {};
   onRefusal = () => {};
@@ -83,6 +89,9 @@ export class Driver {
 
   setLateTimer(action, ms) {
     const timer = { at: this.clock.now() + ms };
+    this.timersInInstant = timer.at === this.lastTimerAt ? this.timersInInstant + 1 : 0;
+    this.lastTimerAt = timer.at;
+    atMost(this.timersInInstant, 1000, `timers in a row for ${timer.at} ms`);
     this.timers.add(timer);
     const cancel = this.clock.setTimer(() => {
       this.timers.delete(timer);
@@ -108,7 +117,9 @@ export class Driver {
     const { classes } = this.engine;
     const request = { cost: 1, work: 1, group: [], ...fields, id: this.sent++ };
     const cls = classes.current.get(request.cls) ?? classes.default;
-    const ticket = this.engine.submit(request.client, cls, request.cost, request.group);
+    const ticket = this.engine.submit(request.client, cls, request.cost, request.group, {
+      kind: request.kind,
+    });
     request.ticket = ticket;
     this.waiting.add(request);
     if (ticket.state === 'waiting') ticket.onDecision = () => this.decide(request);
@@ -160,6 +171,11 @@ export class Driver {
     request.corrected = cost;
   }
 
+  leaveSlot(request) {
+    this.running.delete(request);
+    if (this.policy.fairness === 'time') this.timedClients.add(request.client);
+  }
+
   giveBack(request) {
     const { ticket, pause, work } = request;
     const goOn = () => {
@@ -168,7 +184,7 @@ export class Driver {
       this.after(work / 2, () => this.finish(request));
       this.onRetake(request);
     };
-    this.running.delete(request);
+    this.leaveSlot(request);
     this.engine.giveSlotBack(ticket);
     this.after(pause, () => {
       this.returning.add(request);
@@ -179,7 +195,7 @@ export class Driver {
   }
 
   finish(request) {
-    this.running.delete(request);
+    this.leaveSlot(request);
     if (request.trueCost !== undefined) this.correct(request, request.trueCost);
     this.onEnd(request);
     this.engine.end(request.ticket, { cost: request.trueCost });

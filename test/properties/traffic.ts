@@ -13,7 +13,7 @@ import {
 } from './driver.js';
 
 // Random policies and traffic with everything in them: groups, priorities, caps, reserves, refusals, aborts,
-// corrected costs, slots given back, late timers and updates.
+// corrected costs, slots given back, quick and slow kinds, late timers and updates.
 
 const bucket = maybe(record({ rate: int(100, 2000), burst: int(1, 8) }));
 const slots = maybe(int(1, 5));
@@ -71,6 +71,14 @@ function policyOf(buckets, settings) {
   };
 }
 
+/** How long requests take: anything up to 25 ms, all much alike, or far apart by kind or by client. */
+const WORK = {
+  any: ({ work }) => work,
+  alike: ({ work }) => 10 + work,
+  byKind: ({ work, kind }) => (kind === 'report' ? 40 + work : 0.5),
+  byClient: ({ work, client }) => (client < 'c' ? 40 + work : 0.5),
+};
+
 /** Every request has arrived by then. */
 export const LAST_ARRIVAL = 120;
 
@@ -78,6 +86,7 @@ export const traffic = record({
   buckets: record({ all: bucket, client: bucket, limit: bucket, classes: listOf(bucket, 3, 3) }),
   first: changeable,
   lateness: fc.constantFrom(0, 0, 2, 30),
+  mix: fc.constantFrom(...Object.keys(WORK)),
   groups: listOf(paths, 3, 3),
   updates: listOf(record({ at: int(0, LAST_ARRIVAL), settings: changeable }), 0, 3),
   requests: listOf(
@@ -90,18 +99,23 @@ export const traffic = record({
       correction: maybe(costs),
       pause: maybe(int(0, 10)),
       trueCost: maybe(costs),
+      kind: fc.constantFrom(undefined, 'page', 'page', 'report'),
       work: int(0, 25),
       patience: maybe(int(0, 40)),
     }),
     10,
     80,
   ),
-}).map(({ buckets, first, lateness, groups, updates, requests }) => ({
+}).map(({ buckets, first, lateness, mix, groups, updates, requests }) => ({
   buckets,
   lateness,
   policy: policyOf(buckets, first),
   updates: updates.map(({ at, settings }) => ({ at, policy: policyOf(buckets, settings) })),
-  requests: requests.map((request) => ({ ...request, group: groups[request.group] })),
+  requests: requests.map((request) => ({
+    ...request,
+    group: groups[request.group],
+    work: WORK[mix](request),
+  })),
 }));
 
 /** A driver that is set to play some traffic. */
