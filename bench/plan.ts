@@ -1,4 +1,3 @@
-import { starterPolicy } from '../dist/config/starter.js';
 import { MODEL_BACKEND } from '../dist/sim/live/scenarios.js';
 import type { Rig } from '../dist/sim/live/trial.js';
 import { type Contender, FRONTS, type FrontName } from './fronts.js';
@@ -23,13 +22,15 @@ export interface Plan {
   skipped: string[];
 }
 
-/** The starter policy has to find its cap, and lets a request wait so long that a short count would miss its queues. */
+/** The starter policy has to find its cap, and what a flood queued in its first second as a newcomer has to drain. */
+const STARTER_WARM_UP_MS = 12_000;
+const STARTER_MEASURE_MS = 15_000;
+
 function longEnoughForStarter(workload: Workload): Workload {
-  const { maxWait } = starterPolicy().queue;
   return {
     ...workload,
-    warmUpMs: Math.max(workload.warmUpMs, workload.name === 'slow' ? maxWait : maxWait / 2),
-    measureMs: Math.max(workload.measureMs, workload.name === 'slow' ? 2 * maxWait : maxWait),
+    warmUpMs: Math.max(workload.warmUpMs, STARTER_WARM_UP_MS),
+    measureMs: Math.max(workload.measureMs, STARTER_MEASURE_MS),
   };
 }
 

@@ -6,6 +6,8 @@ import { Search } from './search.js';
 
 /** An overload that ends within this many times the cap in requests was only a burst. */
 const BURST_ROUNDS = 40;
+/** A later burst up to the same size is let through whole, but none of over this many times the cap. */
+const LARGEST_BURST = 8;
 /** A load stands once it has had no lull for this many times its level in requests. */
 const STANDING_ROUNDS = 6;
 
@@ -43,6 +45,7 @@ export class Controller {
   private burst = 0;
   /** The place of the latest start among the requests that were served. */
   private lastServed = -1;
+  /** The backend's slots, as the last stall behind slow requests showed them. */
   private known = 1;
 
   get cap(): number {
@@ -142,7 +145,7 @@ export class Controller {
     } else if (this.isTentative && open > 1.5 * (search.probe?.against.level ?? 0) + 2) this.giveWay();
     else if (load.waiting === 0 && load.running < search.allowed / 2) {
       if (this.mayBeBurst) {
-        this.burst = this.peak;
+        this.burst = Math.min(this.peak, LARGEST_BURST * search.cap);
         this.release(this.onset);
       }
       this.noteLull(open);
