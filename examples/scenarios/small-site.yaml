@@ -5,4 +5,10 @@ warmUp: 150s
 backend: { slots: 2, delay: 1ms }
 clients:
   - { name: victim, count: 3, rate: 10/min, work: { mean: 300ms, distribution: log-normal, sigma: 0.5 } }
-  - { name: noise, rotate: 2000, rate: 40/s, work: { mean: 300ms, distribution: log-normal, sigma: 0.5 }, start: 2min }
+  - {
+      name: noise,
+      rotate: 2000,
+      rate: 40/s,
+      work: { mean: 300ms, distribution: log-normal, sigma: 0.5 },
+      start: 2min,
+    }

@@ -26,6 +26,12 @@ describe.each(Object.entries(WANTED))('the starter policy protects the victim of
   });
 });
 
+// On these seeds the slow ones fill every slot at the start, and the quick ones' backlog must not then pass for a flood.
+test('a fixed cap recovers from the cold start of slow-crowd', () => {
+  const scenario = shortened(example('slow-crowd'), 30_000);
+  expect(protection(scenario, WANTED['slow-crowd'], { isFixed: true }, [2, 4])).toMatchObject(MET);
+});
+
 describe.each(['slow', 'slow-crowd', 'reports'])('%s', (name) => {
   test.each([
     [0.5, 60_000],

@@ -1,7 +1,7 @@
 import { expect, it } from 'vitest';
 import { Timings } from '../../src/core/capacity/slow/timings.js';
 
-const clientOf = (key) => ({ key, timings: undefined, serviceMs: undefined });
+const clientOf = (key) => ({ running: 0, key, timings: undefined, serviceMs: undefined });
 
 it.each([1, 4, 200])('%i requests that are noted while they run teach their true time', (count) => {
   const timings = new Timings();

@@ -96,9 +96,10 @@ export class Capacity {
     return slowMs < Infinity && this.expect(ticket) > slowMs;
   }
 
-  /** Ends a probe of the automatic cap that would otherwise cause a refusal. */
-  giveWay(): void {
-    this.flights.auto?.giveWay();
+  /** Ends a tentative hold of the automatic cap when its time is up, or before it causes a refusal. */
+  reviewHold(classes: readonly TrafficClass[], now: number): void {
+    const { auto } = this.flights;
+    if (auto?.isOverdue(now) || classes.some((cls) => cls.isAboutToRefuse(now))) auto?.giveWay();
     this.applyCaps();
   }
 

@@ -2,8 +2,24 @@ import { chargeFor, Tree } from '../tree/tree.js';
 import type { Capacity } from './capacity.js';
 import { Classes } from './classes.js';
 import { SideLane } from './side-lane.js';
+import type { Room } from './slow/room.js';
 import { Waiver } from './slow/waiver.js';
 import type { Queue, Ticket, TrafficClass } from './state.js';
+
+/** After this many times the longest request, a flood of quick ones gets its whole room again, in case that now suffices. */
+const FLOOD_LASTS = 32;
+/** How many requests show the pace of a client that has never run. */
+const PACE_SAMPLES = 4;
+
+/**
+ * A client that has never run is judged by others' requests. If it keeps sending at a pace that only quick requests could
+ * be served at, it is given one turn to show what its own are.
+ */
+function isWorthTrying({ client, waiting, first }: Queue, { slowMs, longestMs }: Room): boolean {
+  if (waiting < PACE_SAMPLES || client.timings !== undefined || first === undefined) return false;
+  const spanMs = first.ahead.arrivedAt - first.arrivedAt;
+  return spanMs > slowMs && spanMs < (waiting * longestMs) / PACE_SAMPLES;
+}
 
 /**
  * Says who gets a free slot. That is the tree's choice, unless the slot is kept from that queue: by a class's reserve, by
@@ -23,8 +39,9 @@ export class Turns {
   /** Who is to charge the queue that `next` last gave. */
   private payee: 'tree' | 'class' | SideLane = 'tree';
   private readonly waiver = new Waiver();
-  /** When no quick request last wanted the room that was kept for it. */
-  private roomIdleAt = -Infinity;
+  /** Since when quick requests have had all their room and waited all the same, and until when they so count as a flood. */
+  private roomTooSmallSince = Infinity;
+  private floodUntil = -Infinity;
 
   constructor(private readonly capacity: Capacity) {}
 
@@ -113,17 +130,20 @@ export class Turns {
     const room = capacity.flights.room;
     if (room === undefined) return slow;
     this.quick ??= new SideLane(this.classes, (queue) => this.estimate(queue));
-    const quick = this.quick.next(({ first }) => !capacity.isSlow(first as Ticket));
+    const mayTry = !room.isOverfull(capacity.sharedSlots);
+    const quick = this.quick.next(
+      (queue) => !capacity.isSlow(queue.first as Ticket) || (mayTry && isWorthTrying(queue, room)),
+    );
+    // Room that stood free, or that they did not have in full, does not show whether they would always fill it.
+    this.roomTooSmallSince = quick !== undefined && mayTry ? Math.min(this.roomTooSmallSince, now) : Infinity;
     if (quick === undefined) {
-      this.roomIdleAt = now;
+      this.floodUntil = -Infinity;
       this.retryAt = room.quickUntil;
       return undefined;
     }
     // Quick requests that always wait are a flood. That gets its fair share, and needs less room than it would take.
-    if (
-      now - this.roomIdleAt > room.longestMs &&
-      !room.isFull(capacity.sharedSlots, room.floodSize(capacity.sharedSlots))
-    )
+    if (now - this.roomTooSmallSince > room.longestMs) this.floodUntil = now + FLOOD_LASTS * room.longestMs;
+    if (now < this.floodUntil && !room.isFull(capacity.sharedSlots, room.floodSize(capacity.sharedSlots)))
       return slow;
     this.payee = this.quick;
     return quick;

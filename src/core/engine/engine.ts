@@ -253,9 +253,8 @@ export class Engine {
   }
 
   private startAndExpire(now: number): void {
-    const { capacity, classes } = this;
-    if (capacity.flights.auto?.isTentative && classes.all.some((cls) => cls.isAboutToRefuse(now)))
-      capacity.giveWay();
+    const { capacity } = this;
+    if (capacity.flights.auto?.isTentative) capacity.reviewHold(this.classes.all, now);
     if (capacity.hasSlot) this.startAll(now);
     if (this.expiresAt <= now) this.expire(now);
   }

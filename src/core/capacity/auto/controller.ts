@@ -45,6 +45,8 @@ export class Controller {
   private burst = 0;
   /** The place of the latest start among the requests that were served. */
   private lastServed = -1;
+  /** The level at which growth is paused for a moment, while `Onset` makes sure. Each request let in meanwhile would add to the backend's queue. */
+  private pausedAt = Infinity;
   /** The backend's slots, as the last stall behind slow requests showed them. */
   private known = 1;
 
@@ -54,12 +56,17 @@ export class Controller {
 
   /** How many may run just now: the cap, or fewer during a probe. */
   get allowed(): number {
-    return this.search?.allowed ?? this.max;
+    return this.search?.allowed ?? Math.min(this.max, this.pausedAt);
   }
 
-  /** Whether requests are held back by a probe that must refuse nobody, since they would not have waited without it. */
+  /** Whether requests are held back by a pause or a probe that must refuse nobody, since they would not have waited without it. */
   get isTentative(): boolean {
-    return this.search?.probe?.against.wasCapped === false;
+    return this.pausedAt < Infinity || this.search?.probe?.against.wasCapped === false;
+  }
+
+  /** Whether such a hold has had its time. */
+  isOverdue(now: number): boolean {
+    return this.pausedAt < Infinity && now >= this.onset.verdictBy;
   }
 
   /** Whether there is no cap yet, and times have just risen with the level. */
@@ -84,8 +91,9 @@ export class Controller {
     this.search?.bound(min, max);
   }
 
-  /** Ends a tentative probe. */
+  /** Ends a pause or a tentative probe. */
   giveWay(): void {
+    this.pausedAt = Infinity;
     if (this.isTrial) this.release(new Onset());
     else this.search?.abandonProbe();
   }
@@ -115,7 +123,8 @@ export class Controller {
     // One that timed out while later ones were served was not stuck in a queue. It was just too long.
     const failed = isOverload && flight.order > this.lastServed;
     if (!Number.isNaN(flight.ms)) this.lastServed = Math.max(this.lastServed, flight.order);
-    const isCapped = load.waiting > 0 && load.running + load.kept + 1 >= this.allowed;
+    const isCapped =
+      load.waiting > 0 && this.pausedAt === Infinity && load.running + load.kept + 1 >= this.allowed;
     if (isCapped && this.search?.cohort.isFull === false) this.search.cohort.wasCapped = true;
     // What started before the last retreat has been answered by it.
     if ((failed || !Number.isNaN(flight.ms)) && flight.order >= this.retreatedAt) {
@@ -162,10 +171,13 @@ export class Controller {
   }
 
   private watch(load: Load, now: number): void {
+    const { verdictBy } = this.onset;
     const sighting = this.onset.look(load.running, now);
+    if (this.onset.verdictBy > verdictBy && load.running > this.burst)
+      this.pausedAt = Math.max(this.min, Math.ceil(1.5 * load.running));
     if (sighting === undefined) return;
     const { flights, slots } = sighting;
-    const isGrowing = load.running > 1.5 * this.burst && load.running > 0.9 * this.peak;
+    const isGrowing = load.running + load.waiting > Math.max(1.5 * this.burst, 0.9 * this.peak);
     if (slots !== undefined && (isGrowing || this.stands(load))) this.engage(Math.ceil(1.25 * slots));
     else if (this.stands(load))
       this.engage(load.running + 1, true).startProbe(Cohort.of(flights), load.running / 2);
@@ -175,6 +187,7 @@ export class Controller {
     if (this.search === undefined) this.engagedAt = this.starts;
     this.search ??= new Search(cap, this.onset.calm, this.min, this.max);
     this.isTrial = isTrial;
+    this.pausedAt = Infinity;
     return this.search;
   }
 

@@ -10,6 +10,8 @@ const MOST_WAITING = 2000;
 const UNEVEN = 16;
 /** In standard deviations. */
 const SURE = 2.8;
+/** The second rise gets this many times as long to show as the first took. */
+const PATIENCE = 5;
 /** Looks come every few starts while the level is rising, and ever more rarely after that. */
 const SHORTEST_GAP = 3;
 const LONGEST_GAP = 256;
@@ -25,7 +27,7 @@ export interface Sighting {
 const rungOf = (level: number): number => Math.max(0, Math.ceil(Math.log(level / 2) / Math.log(RUNG) - 1e-9));
 
 /**
- * Sees an overload begin, without holding any request back. It files requests by how many were running when they started.
+ * Sees an overload begin. It files requests by how many were running when they started.
  *
  * Work that gets longer raises their times once, and then the level rises and the times stay. In a queue the times go on
  * rising with the level. So it takes two rises, one above the other, to be sure.
@@ -34,6 +36,8 @@ export class Onset {
   private readonly rungs: Flight[][] = [];
   /** Whether the last look found one rise, and the level still growing. */
   isRising = false;
+  /** After a steep first rise: by when the second must have shown, if this is a queue. */
+  verdictBy = -Infinity;
   private peak = 0;
   private gap = SHORTEST_GAP;
   private untilLook = 0;
@@ -65,7 +69,7 @@ export class Onset {
 
   /** Call as each request starts or ends. */
   look(level: number, now: number): Sighting | undefined {
-    if (--this.untilLook > 0) return undefined;
+    if (--this.untilLook > 0 && now >= this.verdictBy) return undefined;
     this.gap = Math.min(LONGEST_GAP, this.gap * 1.1);
     this.untilLook = this.gap;
     if (this.gap === LONGEST_GAP) this.peak = level;
@@ -78,6 +82,7 @@ export class Onset {
     };
     const isSteady = this.gap > 8 * SHORTEST_GAP;
     this.isRising = false;
+    if (top < 3 || (isSteady && now >= this.verdictBy)) this.verdictBy = -Infinity;
     if (top < 3) return undefined;
     const calm = band(0, top - 1).slice(0, KEPT);
     for (let rung = top; rung >= 4; rung--) {
@@ -90,6 +95,16 @@ export class Onset {
       this.isRising = !isSteady;
       // Requests that overtake most others are seen where all share the processor, but also where the backend has room.
       const isDoubtful = high.some((one) => one.ahead > one.level / 2);
+      if (
+        this.isRising &&
+        !isDoubtful &&
+        this.verdictBy === -Infinity &&
+        high.length >= 8 &&
+        isSlower(low, middle, 2.5)
+      ) {
+        const oldest = [...middle, ...high].find(({ ms }) => ms === Infinity);
+        this.verdictBy = now + PATIENCE * (now - (oldest?.startedAt ?? now));
+      }
       if (
         isDoubtful ? isSlower(low, middle, 4) && isSlower(middle, high, 1.7, 4) : isSlower(middle, high, 1.3)
       )

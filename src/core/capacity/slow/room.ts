@@ -49,6 +49,11 @@ export class Room {
     return stalls === undefined ? 1 : Math.min(size, Math.ceil(Math.min(slots, stalls.slots) / 3));
   }
 
+  /** Whether they have more than that. */
+  isOverfull(slots: number): boolean {
+    return this.slowRunning > 1 && this.isFull(slots, this.size - 1);
+  }
+
   get hasSlow(): boolean {
     return this.slowRunning > 0;
   }

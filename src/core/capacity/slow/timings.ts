@@ -35,6 +35,7 @@ export class Timing {
 
 export interface Timed {
   readonly key: string;
+  readonly running: number;
   timings: Timing | undefined;
   readonly serviceMs: number | undefined;
 }
@@ -51,6 +52,8 @@ export class Lesson {
     readonly own: Timing,
     /** Those that learn from a client's first request of a kind. */
     private readonly shared: readonly Timing[],
+    /** Over about how many requests the client's own average is taken. */
+    private readonly memory: number,
   ) {
     this.isNew = this.expectedMs === undefined;
   }
@@ -84,10 +87,10 @@ export class Lesson {
   private book(ms: number): void {
     const { own, shared } = this;
     if (this.ownSample === 0) {
-      this.ownSample = own.add(ms, OWN_SAMPLES);
+      this.ownSample = own.add(ms, this.memory);
       if (shared.length > 0) this.sharedSamples = shared.map((timing) => timing.add(ms, KIND_SAMPLES));
     } else if (ms > this.ms) {
-      own.raise(this.ownSample, ms - this.ms, OWN_SAMPLES);
+      own.raise(this.ownSample, ms - this.ms, this.memory);
       for (const [index, timing] of shared.entries())
         timing.raise(this.sharedSamples[index] as number, ms - this.ms, KIND_SAMPLES);
     }
@@ -115,7 +118,9 @@ export class Timings {
 
   lessonFor(client: Timed, kind: string): Lesson {
     const own = ownTiming(client, kind);
-    return new Lesson(own, own.samples > 0 ? NONE : [this.kindTiming(kind), this.anyKind]);
+    // The quick ones among those that run together end first, so an average must span all of them several times.
+    const memory = Math.max(OWN_SAMPLES, 4 * client.running);
+    return new Lesson(own, own.samples > 0 ? NONE : [this.kindTiming(kind), this.anyKind], memory);
   }
 
   private kindTiming(kind: string): Timing {
