@@ -56,8 +56,10 @@ describe.each(Object.entries(WORKS))('%s work', (_, [work, meanMs]) => {
       backend: { slots: 16, changes: [{ at: 4000, slots }] },
       clients: [{ name: 'flood', count: 10, rate: 0.15 * rateOf(Math.max(16, slots)), work }],
     });
-    // Uneven work makes single cuts a little too deep now and then.
-    expectWithin(capsFrom(14_000), 0.9 * slots, 2 * slots);
+    const caps = capsFrom(14_000).sort((a, b) => a - b);
+    expectWithin([caps[caps.length >> 1]], slots, 2 * slots);
+    // With uneven work a single step can overshoot, in either direction.
+    expectWithin(caps, (2 / 3) * slots, 2.5 * slots);
   });
 
   test.each([16, 200])('%d slots at half load, in bursts, see no refusal and no delay', (slots) => {

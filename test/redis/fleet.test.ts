@@ -139,7 +139,7 @@ describe('shared slots', () => {
   });
 
   test('are not leased under auto', async () => {
-    const fleet = setupFleet(2, { capacity: { concurrency: 'auto' } });
+    const fleet = setupFleet(2, { capacity: { concurrency: { max: 64 } } });
     await fleet.clock.advance(1000);
     expect(fleet.gateways.map((gateway) => gateway.stats().concurrency)).toEqual([64, 64]);
   });

@@ -3,6 +3,7 @@ import type { Policy } from '../../policy/schema.js';
 import { SECOND } from '../../policy/units.js';
 import { Activity } from './activity.js';
 import type { Load } from './auto/controller.js';
+import type { Flight } from './flight.js';
 import { Flights } from './flights.js';
 import { clientHasSlot, paceOf, paceWait } from './per-client.js';
 import { Reserves } from './reserves.js';
@@ -166,21 +167,25 @@ export class Capacity {
     this.applyCaps();
   }
 
-  /** Returns for about how long the request only waited in the backend, which an automatic cap allows and its client did not cause. */
+  /** Returns the time to charge for: all for which it has held a slot, less what an automatic cap let it wait in the backend. */
   freeSlot(ticket: Ticket, outcome: Outcome, waiting: number, now: number): number {
     const { reserves } = this;
     const { client } = ticket.queue;
     const heldMs = now - ticket.startedAt;
     ticket.heldMs += heldMs;
     this.averageMs = Number.isNaN(this.averageMs) ? heldMs : smooth(this.averageMs, heldMs);
-    if (this.timed || reserves.spare > 0) {
-      client.serviceMs = smooth(client.serviceMs, heldMs);
-    }
     if (reserves.total > 0 || ticket.slot !== 'shared') reserves.free(ticket, heldMs);
     this.count(ticket.queue, -1);
+    const waitedMs =
+      ticket.flight === undefined ? 0 : this.land(ticket, ticket.flight, outcome, waiting, now);
+    if (this.timed || reserves.spare > 0) client.serviceMs = smooth(client.serviceMs, heldMs - waitedMs);
     if (this.timed) this.activity.see(client, now);
-    if (ticket.flight === undefined) return 0;
-    const waitedMs = this.flights.end(ticket.flight, outcome, this.loadWith(waiting), now);
+    // A wait gives no refund. Refunds for all of a deep backlog would be a credit that shuts everyone else out.
+    return Math.max(ticket.heldMs - waitedMs, Math.min(ticket.heldMs, ticket.charge));
+  }
+
+  private land(ticket: Ticket, flight: Flight, outcome: Outcome, waiting: number, now: number): number {
+    const waitedMs = this.flights.end(flight, outcome, this.loadWith(waiting), now);
     ticket.flight = undefined;
     this.applyCaps();
     return waitedMs;

@@ -9,7 +9,7 @@ import type { Queue, Ticket, TrafficClass } from './state.js';
 /** After this many times the longest request, a flood of quick ones gets its whole room again, in case that now suffices. */
 const FLOOD_LASTS = 32;
 /** How many requests show the pace of a client that has never run. */
-const PACE_SAMPLES = 4;
+const PACE_SAMPLES = 6;
 
 /**
  * A client that has never run is judged by others' requests. If it keeps sending at a pace that only quick requests could
@@ -18,7 +18,7 @@ const PACE_SAMPLES = 4;
 function isWorthTrying({ client, waiting, first }: Queue, { slowMs, longestMs }: Room): boolean {
   if (waiting < PACE_SAMPLES || client.timings !== undefined || first === undefined) return false;
   const spanMs = first.ahead.arrivedAt - first.arrivedAt;
-  return spanMs > slowMs && spanMs < (waiting * longestMs) / PACE_SAMPLES;
+  return spanMs > slowMs && spanMs < (waiting * longestMs) / 4;
 }
 
 /**

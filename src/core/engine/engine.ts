@@ -305,8 +305,8 @@ export class Engine {
       this.returning--;
     } else if (ticket.state === 'running') {
       if (this.standing.isUsed) this.standing.onAnswer(ticket, outcome, status, now);
-      const waitedMs = this.capacity.freeSlot(ticket, outcome, this.dispatcher.waiting, now);
-      if (ticket.timed) this.dispatcher.recharge(ticket, ticket.heldMs - waitedMs);
+      const usedMs = this.capacity.freeSlot(ticket, outcome, this.dispatcher.waiting, now);
+      if (ticket.timed) this.dispatcher.recharge(ticket, usedMs);
       this.dispatcher.wake(ticket.queue);
     }
     ticket.state = 'slotless';
