@@ -69,7 +69,10 @@ describe.each(Object.entries(FRONTS))('%s', (name, start) => {
     expect(await statuses(url, ...headers)).toEqual([200, 429, 200, 200, 200, 429]);
   });
 
-  describe.skipIf(name === 'gateway')("identify's group", () => {
+  // The gateway has no `identify`.
+  if (name === 'gateway') return;
+
+  describe("identify's group", () => {
     const identify = ({ headers }) => JSON.parse(headers['x-is']);
     const acme = { 'x-org': 'acme' };
 
