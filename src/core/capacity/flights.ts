@@ -52,6 +52,7 @@ export class Flights {
     this.room?.end(flight, now);
     this.auto?.end(flight, outcome === 'overload', load, now);
     this.room?.stalls?.widen(this.auto?.parallel ?? 0);
+    this.room?.stalls?.narrow(this.auto?.cap ?? Infinity);
     return waitedMs;
   }
 

@@ -110,11 +110,9 @@ export class Room {
     this.lookedAt = now;
     // The oldest are being worked on, as far as the backend is known to have slots. That is all that is known of a new client's.
     let working = this.stalls?.proven ?? Infinity;
-    let overtaken = 0;
     for (const flight of running) {
       if (working-- > 0 && flight.lesson.isFirst) flight.workedSince = Math.min(flight.workedSince, now);
       this.noteOvertaking(flight, now);
-      overtaken += Number(flight.isOvertaken);
       // Its client and kind are known to be slow long before it ends. With nothing to compare with, a young request would pass for a quick one.
       if (flight.workedMs(now) > Math.min(2 * this.slowMs, 2 * QUICK * flight.expectedMs || Infinity))
         flight.lesson.warn(flight.workedMs(now));
@@ -129,9 +127,12 @@ export class Room {
       now < this.quickUntil ? Math.min(longestMs / 4, Math.sqrt(longestMs * quick.typicalMs)) : Infinity;
 
     this.slowRunning = 0;
+    // Only a slow request that is overtaken proves a slot. Like ones also swap places on the way, as when connections open.
+    let overtaken = 0;
     for (const flight of running) {
       flight.isSlow = lengthOf(flight, now) > this.slowMs;
       this.slowRunning += Number(flight.isSlow);
+      overtaken += Number(flight.isSlow && flight.isOvertaken);
     }
     if (stalls !== undefined) stalls.proven = Math.max(stalls.proven, overtaken + 1);
     if (this.slowMs === Infinity) return;

@@ -84,6 +84,11 @@ export class Stalls {
     this.slots = slots > 1.25 * this.slots + 1 ? Infinity : slots;
   }
 
+  /** Takes word that the backend is full with this many. Proof of more was wrong, or is out of date. */
+  narrow(slots: number): void {
+    this.proven = Math.min(this.proven, slots);
+  }
+
   /** Call when slow requests are held to `slots`. Now and then it tries more, in case the backend has grown. */
   retry(now: number): void {
     // A stall lasts until the next slow request ends.
