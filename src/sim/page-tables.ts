@@ -59,10 +59,12 @@ function totalOf(rows: ReportRow[]): ReportRow {
     served: total('served'),
     refused: total('refused'),
     failed: total('failed'),
+    gaveUp: total('gaveUp'),
     share: total('share'),
     ...(rows[0]?.challenged !== undefined && { challenged: total('challenged'), solved: total('solved') }),
     p50: null,
     p99: null,
+    refusedP50: null,
     refusals: totalByCause(rows.flatMap(({ refusals }) => Object.entries(refusals))),
   };
 }

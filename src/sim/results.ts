@@ -62,8 +62,11 @@ export interface Report {
   classes: Record<string, ReportRow>;
   /** A row for each entry of a scenario's `clients`. These are not the policy's groups. */
   groups: Record<string, ReportRow>;
-  /** The part of its slots' time that went into work, from 0 to 1; null if it has slots without number. */
-  backend: { busy: number | null };
+  /**
+   * Parts of its slots' time, from 0 to 1: what went into work, and what went into answers that somebody still
+   * waited for (the goodput). Null if it has slots without number.
+   */
+  backend: { busy: number | null; useful: number | null };
   weights: Record<string, number>;
   priorities: Record<string, number>;
   duration: number;
@@ -145,7 +148,7 @@ export class Results {
       if (account !== undefined) account.challenges[step]++;
   }
 
-  report(busy: number | null): Report {
+  report(backend: Report['backend']): Report {
     const rows = (accounts: Map<string, Account>): Record<string, ReportRow> =>
       Object.fromEntries(
         [...accounts].map(([name, account]) => [
@@ -164,7 +167,7 @@ export class Results {
     return {
       classes: rows(this.classes),
       groups: rows(this.populations),
-      backend: { busy },
+      backend,
       weights: perClass((name) => this.policy.classes[name]?.weight ?? 1),
       priorities: perClass((name) => this.policy.classes[name]?.priority ?? 0),
       duration: this.to - this.from,

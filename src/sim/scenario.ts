@@ -40,6 +40,7 @@ function scenarioSchema(source: Source) {
     burst: values.whole(1, MOST_CLIENTS).optional(),
     concurrency: values.whole(1, 10_000).optional(),
     think: moment.optional(),
+    timeout: values.duration({ zero: false }).optional(),
     start: moment.default(0),
     stop: moment.optional(),
     work: list(z.union([span.transform(constant), work]), 1).prefault('10ms'),

@@ -29,8 +29,8 @@ export interface SimRequest {
   denial?: Refusal | undefined;
   /** Its client's standing in a log. It counts only for a client that is met for the first time. */
   standing?: string | undefined;
-  /** How long its client waits in the queue before it leaves. */
-  patienceMs?: number | undefined;
+  /** How long its caller waits for the answer before it gives up. */
+  timeoutMs?: number | undefined;
   assumed?: readonly Assumption[] | undefined;
   workMs: number;
   /** The response that the backend gives, for limits that refund or count bytes. */
@@ -58,6 +58,9 @@ interface Flight {
   forwardedAt: number;
   /** Its place among those that the backend has yet to answer. */
   link: Link<Flight> | undefined;
+  /** Set once its caller has had an answer or given up. */
+  fate: Fate | undefined;
+  cancelTimeout: (() => void) | undefined;
 }
 
 const quiet = (): void => {};
@@ -72,19 +75,20 @@ export class Simulation {
   private readonly forwarded = new List<Flight>();
   private readonly deadline = new Alarm(this.clock, () => this.timeOut());
   private before = { workedMs: 0, offeredMs: 0 };
+  private usefulMs = 0;
   /** How many requests that count have not ended. */
   private open = 0;
 
   constructor(
     private readonly policy: Policy,
-    backend: BackendModel,
+    private readonly model: BackendModel,
     private readonly options: SimOptions = {},
   ) {
     const { warmUp = 0, populations = [] } = options;
     this.engine = new Engine(policy, this.clock);
     this.gate = new Gate(this.engine, new SparingLog({ info: quiet, warn: quiet, error: quiet }), false);
     this.gate.close();
-    this.backend = new ModelBackend(backend, this.clock, (flight, worked) => this.onAnswer(flight, worked));
+    this.backend = new ModelBackend(model, this.clock, (flight, worked) => this.onAnswer(flight, worked));
     this.results = new Results(policy, warmUp, populations);
     if (warmUp > 0) this.clock.setTimer(() => (this.before = this.backend.usage()), warmUp);
   }
@@ -119,6 +123,8 @@ export class Simulation {
       sentAt: now,
       forwardedAt: now,
       link: undefined,
+      fate: undefined,
+      cancelTimeout: undefined,
     };
     if (now <= this.results.to) this.open++;
     verdict.denial ??= request.denial;
@@ -126,6 +132,9 @@ export class Simulation {
       this.end(flight, 'refused');
       return;
     }
+    const { timeoutMs = Infinity } = request;
+    if (timeoutMs < Infinity)
+      flight.cancelTimeout = this.clock.setTimer(() => this.giveUp(flight), timeoutMs);
     if (verdict.exempt) {
       this.forward(flight);
       return;
@@ -134,17 +143,21 @@ export class Simulation {
     if (oneQueue) engine.clients.visit(verdict.client, now);
     const ticket = oneQueue ? engine.submit('', engine.classes.default, verdict.cost) : gate.submit(verdict);
     flight.ticket = ticket;
-    if (ticket.state === 'waiting') this.wait(flight, ticket);
+    if (ticket.state === 'waiting') ticket.onDecision = () => this.onDecision(flight, ticket);
     else this.onDecision(flight, ticket);
   }
 
   /** Stops counting at the present time, and runs on until every request sent so far has ended. */
   finish(): Report {
     const { workedMs, offeredMs } = this.backend.usage();
-    const busy = (workedMs - this.before.workedMs) / (offeredMs - this.before.offeredMs);
+    const partOf = (ms: number): number | null =>
+      Number.isFinite(offeredMs) ? Math.min(1, ms / (offeredMs - this.before.offeredMs) || 0) : null;
     this.results.to = this.clock.now();
     for (let step = SECOND / 10; this.open > 0; step *= 1.5) this.clock.advanceSync(step);
-    return this.results.report(Number.isFinite(offeredMs) ? Math.min(1, busy || 0) : null);
+    return this.results.report({
+      busy: partOf(workedMs - this.before.workedMs),
+      useful: partOf(this.usefulMs),
+    });
   }
 
   /** A log may begin long after its clients first came, so they start with the standing that it gives them. */
@@ -158,15 +171,11 @@ export class Simulation {
     return this.gate.judge(incoming);
   }
 
-  private wait(flight: Flight, ticket: Ticket): void {
-    ticket.onDecision = () => this.onDecision(flight, ticket);
-    const { patienceMs } = flight.request;
-    if (patienceMs === undefined) return;
-    this.clock.setTimer(() => {
-      if (ticket.state !== 'waiting') return;
-      this.engine.end(ticket);
-      this.end(flight, 'failed');
-    }, patienceMs);
+  /** A request that waits leaves the queue. One that has started keeps its slot, since the backend works on. */
+  private giveUp(flight: Flight): void {
+    const { ticket } = flight;
+    if (ticket?.state === 'waiting') this.engine.end(ticket);
+    this.end(flight, 'gaveUp');
   }
 
   private onDecision(flight: Flight, ticket: Ticket): void {
@@ -189,7 +198,16 @@ export class Simulation {
     const status = worked ? (request.status ?? 200) : 503;
     if (ticket)
       this.engine.end(ticket, { outcome: outcomeOf(status), status, bytes: worked ? request.bytes : 0 });
+    if (flight.fate === 'gaveUp') return;
+    if (worked) this.countUseful(request.workMs);
     this.end(flight, worked ? 'served' : 'failed');
+  }
+
+  /** Counts the part of an answer's work that fell within the run. What a `slowdown` added to it was of no use. */
+  private countUseful(workMs: number): void {
+    const { from, to } = this.results;
+    const doneAt = this.clock.now() - (this.model.delay ?? 0);
+    this.usefulMs += Math.max(0, Math.min(doneAt, to) - Math.max(doneAt - workMs, from));
   }
 
   /** The gateway gives up after `timeouts.response`, and the backend works on. */
@@ -205,7 +223,10 @@ export class Simulation {
     }
   }
 
-  private end({ request, verdict, ticket, sentAt, forwardedAt }: Flight, fate: Fate): void {
+  private end(flight: Flight, fate: Fate): void {
+    const { request, verdict, ticket, sentAt, forwardedAt } = flight;
+    flight.fate = fate;
+    flight.cancelTimeout?.();
     const now = this.clock.now();
     const service = this.policy.fairness === 'time' ? now - forwardedAt : verdict.cost;
     const result: Result = {

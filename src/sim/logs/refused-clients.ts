@@ -28,7 +28,16 @@ export class RefusedClients {
     let counts = this.clients.get(client);
     if (counts === undefined) {
       if (this.clients.size === MOST_KEPT) this.forget();
-      counts = { client, class: name, sent: 0, served: 0, refused: 0, failed: 0, refusals: undefined };
+      counts = {
+        client,
+        class: name,
+        sent: 0,
+        served: 0,
+        refused: 0,
+        failed: 0,
+        gaveUp: 0,
+        refusals: undefined,
+      };
       this.clients.set(client, counts);
     }
     counts.sent++;

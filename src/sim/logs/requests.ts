@@ -66,7 +66,7 @@ export class Requests {
       cost: entry.cost,
       meteredCost: entry.formerCost,
       standing: entry.formerStanding,
-      patienceMs: entry.leftAfterMs,
+      timeoutMs: entry.leftAfterMs,
       assumed,
       workMs,
       status,
@@ -80,7 +80,7 @@ export class Requests {
       work: 'never served in the log, so given the work of served requests like them',
       time: `no time in the log, so each takes ${formatDuration(this.workMs ?? DEFAULT_WORK_MS)} (--work)`,
       rules: 'matched to a rule by their logged class, cost, exemption or denial',
-      patience: 'their clients left the queue, and leave after as long here, which counts as failed',
+      patience: 'their clients left the queue, and give up after as long here',
     };
   }
 
