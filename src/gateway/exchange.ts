@@ -224,6 +224,7 @@ export class Exchange extends RequestLifecycle implements RelayOwner, Chained<Ex
   private onOver(): void {
     const status = this.relay?.status;
     if (status === 101 && this.isWorking) this.result = 'served';
+    if (this.ticket !== undefined && !this.hasBegun) this.gate.engine.noteCallerLeft(this.ticket);
     this.responseOver(this.isWorking && !this.proxy.policy.cancelOnLeave && (this.relay?.carryOn() ?? true));
   }
 }

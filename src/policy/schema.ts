@@ -32,7 +32,7 @@ export function policySchema(source: Source) {
     max: values.count(1).default(Infinity),
   });
   const concurrency = z.union([values.concurrency(), bounds]);
-  const queue = { depth: values.count(0), maxWait: values.duration() };
+  const queue = { depth: values.count(0), maxWait: values.duration(), target: values.target() };
 
   const listen = value<string | number, Listen>(
     'an address such as 127.0.0.1:8080, [::1]:8080 or :8080',
@@ -66,6 +66,7 @@ export function policySchema(source: Source) {
       depth: queue.depth.default(100),
       total: values.count(0).default(10_000),
       maxWait: queue.maxWait.default(10_000),
+      target: queue.target.default('auto'),
     }).prefault({}),
     limits,
     fairness: choice('cost', 'time').default('cost'),

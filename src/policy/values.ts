@@ -160,6 +160,14 @@ export class Values {
     });
   }
 
+  /** How long a request may wait in a short queue. */
+  target(): Value<string | number, number | 'auto'> {
+    const duration = this.duration({ zero: false });
+    return value('auto, a duration above 0 with its unit, such as 500ms, or unlimited', (input) =>
+      input === 'auto' ? input : duration.safeParse(input).data,
+    );
+  }
+
   /** A limit's `burst`, which may be a size. */
   amount(): Value<number | string, number> {
     const read = (input: unknown): number | undefined => {

@@ -7,6 +7,7 @@ import type { Dispatcher } from '../capacity/dispatcher.js';
 import type { Queue, Ticket } from '../capacity/state.js';
 import { drainTime, expectedWait } from './drain-time.js';
 import type { Ledger } from './ledger.js';
+import { isInShortBranch } from './short-queues.js';
 
 /** `queue.depth` counts a client's requests in all the groups of a class. */
 function waitingInClass({ client, cls }: Queue): number {
@@ -100,7 +101,11 @@ export class Admission {
   private wouldWaitLong(ticket: Ticket, now: number): boolean {
     const after = ticket.challengeAfter as number;
     if (after === 0) return true;
-    return this.isBehindOthers(ticket) && expectedWait(ticket, this.classes, this.capacity, now) > after;
+    if (!this.isBehindOthers(ticket)) return false;
+    // The wait in a short queue is brief only because it ends in a refusal.
+    const { queue } = ticket;
+    if (queue.isShort || isInShortBranch(queue)) return true;
+    return expectedWait(ticket, this.classes, this.capacity, now) > after;
   }
 
   /** Whether other clients wait too. If none does, no place in the queue is better than another. */

@@ -67,7 +67,7 @@ export class Standing {
     let isAnyQueued = isBackendQueuing;
     for (const cls of this.classes.all) {
       // Requests that only their own client's cap holds back are no sign of an overload.
-      const isQueued = capsClients(cls) ? cls.members.size > 0 : cls.waiting > 0;
+      const isQueued = capsClients(cls) ? cls.members.size > 0 : cls.waiting > 0 || cls.shortQueues > 0;
       this.calmOf(cls).observe(isQueued, now, briefMs);
       isAnyQueued ||= isQueued;
     }

@@ -129,11 +129,13 @@ class Claim extends AsyncResource {
   }
 
   private succeed(value: unknown): void {
+    if (this.signal?.aborted) this.claims.engine.noteCallerLeft(this.ticket);
     this.claims.engine.end(this.ticket, this.context?.settlement, 'ok');
     this.resolve(value);
   }
 
   private fail(error: unknown): void {
+    if (this.signal?.aborted) this.claims.engine.noteCallerLeft(this.ticket);
     this.claims.engine.end(this.ticket, this.context?.settlement ?? {});
     this.resolve(Promise.reject(error));
   }

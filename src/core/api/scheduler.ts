@@ -133,6 +133,8 @@ function parse(given: PolicyInput): Policy {
   const policy = parsePolicy(given);
   const warning = unreadKeysWarning(given, 'createScheduler');
   if (warning !== undefined) warn(warning);
+  // A job has no caller who leaves, so its queue is kept short only on request.
+  if (given.queue?.target === undefined) policy.queue = { ...policy.queue, target: Infinity };
   return policy;
 }
 

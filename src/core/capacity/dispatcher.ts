@@ -41,11 +41,24 @@ export class Dispatcher {
 
   add(ticket: Ticket): void {
     const { queue } = ticket;
-    queue.push(ticket, this.capacity.timed ? this.placeOf(ticket) : undefined);
+    queue.push(ticket, this.placeOf(ticket));
     queue.cls.arrivals.push(ticket);
+    queue.cls.unjudged ??= ticket;
     this.tree.add(queue);
     this.count(queue, 1);
     this.turns.offer(queue);
+  }
+
+  /** Puts a queue's requests in their order anew, when it has turned short or is so no longer. */
+  reorder(queue: Queue): void {
+    const tickets: Ticket[] = [];
+    for (let { first } = queue; first !== undefined; { first } = queue) {
+      tickets.push(first);
+      queue.remove(first);
+    }
+    for (const ticket of tickets.sort((a, b) => a.arrivedAt - b.arrivedAt))
+      queue.push(ticket, this.placeOf(ticket));
+    this.wake(queue);
   }
 
   /** Takes out a request that will not run. The one behind it may need fewer tokens. */
@@ -107,13 +120,20 @@ export class Dispatcher {
     for (const node of this.holds.all()) this.release(node);
   }
 
-  /** A client's quick request does not wait behind its slow ones, which may be held for the sake of just such requests. */
+  /**
+   * The request that a new one goes ahead of, if any. A client's quick requests do not wait behind its slow ones, which may be
+   * held for the sake of just such requests. Among those like it, a new one is last, or in a short queue first.
+   */
   private placeOf(ticket: Ticket): Ticket | undefined {
     const { capacity } = this;
-    let { first: before } = ticket.queue;
-    if (before === undefined || !capacity.isSlow(before.ahead) || capacity.isSlow(ticket)) return undefined;
-    while (!capacity.isSlow(before)) before = before.behind;
-    return before;
+    const { first, isShort } = ticket.queue;
+    if (first === undefined) return undefined;
+    const isSlow = capacity.isSlow(ticket);
+    if (isShort && !isSlow) return first;
+    if ((isSlow && !isShort) || !capacity.isSlow(first.ahead)) return undefined;
+    let firstSlow = first;
+    while (!capacity.isSlow(firstSlow)) firstSlow = firstSlow.behind;
+    return firstSlow;
   }
 
   private start(ticket: Ticket, now: number): Ticket {
@@ -128,6 +148,7 @@ export class Dispatcher {
   private remove(ticket: Ticket): void {
     const { queue } = ticket;
     queue.remove(ticket);
+    if (queue.cls.unjudged === ticket) queue.cls.unjudged = ticket.next;
     queue.cls.arrivals.remove(ticket);
     this.tree.remove(queue);
     this.count(queue, -1);

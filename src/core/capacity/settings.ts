@@ -20,6 +20,7 @@ export interface ClassSettings {
   hasCaps: boolean;
   depth: number;
   maxWait: number;
+  target: number | 'auto';
   limits: readonly Limit[];
 }
 
@@ -71,6 +72,7 @@ export function classSettingsOf(policy: Policy): Map<string, ClassSettings> {
       inheritsPace,
       depth: own?.queue?.depth ?? policy.queue.depth,
       maxWait: own?.queue?.maxWait ?? policy.queue.maxWait,
+      target: own?.queue?.target ?? policy.queue.target,
       limits: joinLimits(resolveLimits(own?.limits ?? [], `class-${encodeURIComponent(name)}`), sharedLimits),
     });
   }

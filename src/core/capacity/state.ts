@@ -5,6 +5,7 @@ import type { Receipt, Refusal } from '../../limits/refusal.js';
 import type { TokenBucket } from '../../limits/token-bucket.js';
 import { Chain } from '../../util/list.js';
 import type { Tally } from '../../util/tally.js';
+import type { Trend } from '../admission/trend.js';
 import { type Branch, ClassNode, Node } from '../tree/node.js';
 import type { Turn } from '../tree/tree.js';
 import { Account, isFull } from './account.js';
@@ -81,8 +82,8 @@ export class Ticket implements Turn {
 }
 
 /**
- * A leaf of the tree: one client's requests in one class and group, first in, first out. They form a ring, so that an
- * idle queue is small: the one ahead of the first is the last.
+ * A leaf of the tree: one client's requests in one class and group, oldest first unless it is short. They form a ring, so
+ * that an idle queue is small: the one ahead of the first is the last.
  */
 export class Queue extends Node {
   first: Ticket | undefined = undefined;
@@ -177,6 +178,12 @@ export class TrafficClass extends ClassNode {
   /** How many wait below each of its nodes. It is counted only from when a request must be dropped until none waits. */
   backlog: Tally<Node> | undefined = undefined;
   waitingQueues = 0;
+  /** The nodes, itself among them, whose queues stand or were lately short; how many are short; and when they were last reviewed. */
+  readonly trends = new Map<Node, Trend>();
+  shortQueues = 0;
+  reviewedAt = -Infinity;
+  /** The oldest of `arrivals` that has not been held against `queue.target` since that review. */
+  unjudged: Ticket | undefined = undefined;
   running = 0;
   /** How many of those are in its reserved slots. */
   runningInReserve = 0;
@@ -197,6 +204,7 @@ export class TrafficClass extends ClassNode {
   /** Whether its oldest request has used up most of `maxWait`, or its newest one's queue most of `depth`. */
   isAboutToRefuse(now: number): boolean {
     const { first, last } = this.arrivals;
+    if (this.shortQueues > 0) return true;
     if (first === undefined || last === undefined) return false;
     const { maxWait, depth } = this.settings;
     return now - first.arrivedAt >= 0.75 * maxWait || last.queue.waiting >= 0.75 * depth;

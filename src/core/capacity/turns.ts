@@ -25,7 +25,7 @@ function isWorthTrying(
 ): boolean {
   if (waiting < PACE_SAMPLES || client.timings !== undefined || first === undefined) return false;
   if (timings.ofKind(first.kind) !== undefined && !room.hasQuick(first.kind, now)) return false;
-  const spanMs = first.ahead.arrivedAt - first.arrivedAt;
+  const spanMs = Math.abs(first.ahead.arrivedAt - first.arrivedAt);
   return spanMs > room.slowMs && spanMs < (waiting * room.longestMs) / 4;
 }
 

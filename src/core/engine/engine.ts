@@ -14,6 +14,7 @@ import { Accounts } from '../admission/accounts.js';
 import { Admission } from '../admission/admission.js';
 import { Challengeable } from '../admission/challengeable.js';
 import { Ledger } from '../admission/ledger.js';
+import { reviewInterval, ShortQueues } from '../admission/short-queues.js';
 import { Standing } from '../admission/standing.js';
 import type { Account } from '../capacity/account.js';
 import { mostExpendable } from '../capacity/backlog.js';
@@ -63,16 +64,27 @@ export class Engine {
   /** Called once each, when `close` has drained or given up. */
   readonly onClose: (() => void)[] = [];
   observer: Observer | undefined = undefined;
+  /** Hears when a class comes to have a short queue, and when it has none again. It may not call back in. */
+  onOverload: ((cls: TrafficClass, isOverloaded: boolean) => void) | undefined = undefined;
   sharing: Sharing | undefined = undefined;
   /** In a gateway, the servers whose caps `sharing` shares. */
   pool: LeasedServers | undefined = undefined;
   closing = false;
   readonly ledger = new Ledger();
   readonly admission = new Admission(this.ledger, this.capacity, this.dispatcher, this.classes);
+  private readonly shortQueues = new ShortQueues(
+    this.dispatcher,
+    (ticket, now) => this.drop(ticket, 'timeout', now),
+    (cls, isOverloaded) => {
+      this.overloadedClasses += isOverloaded ? 1 : -1;
+      this.onOverload?.(cls, isOverloaded);
+    },
+  );
+  private overloadedClasses = 0;
   private readonly challengeable = new Challengeable();
   private readonly decisions = new Decisions();
   private readonly alarm: Alarm;
-  /** No waiting request times out before this. */
+  /** No waiting request times out before this, and no queue is to be reviewed. */
   private expiresAt = Infinity;
   private returning = 0;
   private onDrained: (() => void)[] = [];
@@ -121,7 +133,7 @@ export class Engine {
     const now = this.clock.now();
     ticket.onDecision = undefined;
     const { counters } = ticket.queue.cls;
-    if (ticket.state === 'waiting') this.abandon(ticket);
+    if (ticket.state === 'waiting') this.abandon(ticket, now);
     else {
       this.leaveSlot(ticket, now, settlement?.outcome ?? otherwise, settlement?.status);
       if (settlement !== undefined) this.settle(ticket, settlement, now);
@@ -134,6 +146,13 @@ export class Engine {
     ticket.state = 'ended';
     this.accounts.close(ticket, now);
     this.advance(now);
+  }
+
+  /** Hears that the caller of a running request has left. If most of its patience went on the queue, that has lost it. */
+  noteCallerLeft(ticket: Ticket): void {
+    const now = this.clock.now();
+    if (ticket.state === 'running' && ticket.startedAt - ticket.arrivedAt > now - ticket.startedAt)
+      this.shortQueues.onLoss(ticket, now);
   }
 
   /**
@@ -252,12 +271,13 @@ export class Engine {
       this.accounts.markRefused(ticket, now);
     }
     this.dispatcher.add(ticket);
-    this.expiresAt = Math.min(this.expiresAt, now + ticket.queue.cls.settings.maxWait);
+    const { settings } = ticket.queue.cls;
+    this.expiresAt = Math.min(this.expiresAt, now + settings.maxWait, now + reviewInterval(settings));
     if (ticket.challengeAfter !== undefined) {
       this.challengeable.add(ticket);
       this.expiresAt = Math.min(this.expiresAt, now + ticket.challengeAfter);
     }
-    if (ticket.queue.cls.settings.depth === 0) this.startOrRefuse(ticket, now);
+    if (settings.depth === 0) this.startOrRefuse(ticket, now);
     if (this.dispatcher.waiting > this.policy.queue.total) this.makeRoom(now);
   }
 
@@ -276,6 +296,7 @@ export class Engine {
   advance(now: number): void {
     this.startAndExpire(now);
     if (this.dispatcher.waiting > 0) this.alarm.ringBy(Math.min(this.dispatcher.nextAt, this.expiresAt), now);
+    else if (this.overloadedClasses > 0 && !this.closing) this.alarm.ringBy(this.expiresAt, now);
     else this.rest();
     if (this.standing.isUsed) this.standing.observe(this.dispatcher.waiting, now);
     this.decisions.announce();
@@ -305,7 +326,9 @@ export class Engine {
       while (arrivals.first !== undefined && arrivals.first.arrivedAt + settings.maxWait <= now) {
         this.drop(arrivals.first, 'timeout', now);
       }
-      this.expiresAt = Math.min(this.expiresAt, (arrivals.first?.arrivedAt ?? Infinity) + settings.maxWait);
+      const reviewAt = this.shortQueues.expire(cls, now);
+      const timeoutAt = (arrivals.first?.arrivedAt ?? Infinity) + settings.maxWait;
+      this.expiresAt = Math.min(this.expiresAt, reviewAt, timeoutAt);
     }
     this.startAll(now);
   }
@@ -320,6 +343,7 @@ export class Engine {
       const { counters } = ticket.queue.cls;
       counters.decisions.served++;
       counters.waits.add(now - ticket.arrivedAt);
+      this.shortQueues.onStart(ticket, now);
       this.observer?.onStart(ticket, now);
       this.decisions.add(ticket);
     }
@@ -353,8 +377,11 @@ export class Engine {
     ticket.state = 'slotless';
   }
 
-  private abandon(ticket: Ticket): void {
-    if (!this.sharing?.withdraw(ticket)) this.dispatcher.withdraw(ticket);
+  private abandon(ticket: Ticket, now: number): void {
+    if (!this.sharing?.withdraw(ticket)) {
+      this.shortQueues.onLoss(ticket, now);
+      this.dispatcher.withdraw(ticket);
+    }
     ticket.queue.cls.counters.decisions.abandoned++;
   }
 
@@ -390,6 +417,7 @@ export class Engine {
   refuse(ticket: Ticket, given: Refusal, now: number): void {
     const isChallenged = ticket.challengeAfter !== undefined && isForQueue(given);
     const refusal = isChallenged ? refusalOf('challenged', given.retryAfterMs) : given;
+    if (isForQueue(given) && given.reason !== 'challenged') this.shortQueues.onLoss(ticket, now);
     ticket.refusal = refusal;
     ticket.queue.client.lastRefusal = { refusal, at: now, dryRun: false };
     ticket.queue.cls.counters.decisions[refusal.reason]++;

@@ -9,6 +9,10 @@ export const NO_GROUP: readonly string[] = [];
 export class Node extends Flow {
   /** What it counts for among its siblings. */
   weight = 1;
+  /** Whether its queue will not drain, and so is kept short. */
+  isShort = false;
+  /** Whether it has had a turn since it last had nothing waiting. It is kept up only while a queue of its class stands. */
+  hasHadTurn = false;
   /** Only a branch has them. */
   declare readonly members: RoundRobin<Node> | undefined;
   /** Only a group has one. */

@@ -5,6 +5,9 @@ import { FIRST_NUMBERING, type Numbering } from './numbering.js';
 /** How many unused turns a flow may bank, and how many express turns may come in a row. */
 const BANKED_TURNS = 16;
 
+/** Where the newest go first, a flow with this many turns banked has shown that it asks for less than its share. */
+const LIGHT_TURNS = 3;
+
 /** Over how many rounds a class makes up for having paid too little or too much. */
 const CATCH_UP_ROUNDS = 8;
 
@@ -40,10 +43,15 @@ export class Flow implements Ranked {
  *
  * A flow with credit stands in the express lane as well as in that order, and goes by whichever comes first. A flow
  * with a long backlog has credit only because its charges were too high, so it stands in the rear of the lane.
+ *
+ * In a short queue, flows that get no turn soon are refused. Were rounds to pass as usual, they would pass as quickly as the
+ * queue is short, and everyone would have credit. So there a round lasts while anyone with credit waits, and the newest of those
+ * go first. Whoever asks for more than its share then runs out of credit, and whoever asks for less stands in the front of the lane.
  */
 export class RoundRobin<T extends Flow> {
   /** Rounds that have passed, less those that a class with `weightPer: client` has paid for. */
   unpaidRounds = 0;
+  isNewestFirst = false;
   private readonly ordinary = new RankedQueue<T>();
   /** The first in each part of the express lane. */
   private front: T | undefined = undefined;
@@ -53,6 +61,8 @@ export class RoundRobin<T extends Flow> {
   /** How far the express lane's charges are ahead of the ordinary ones, and how far they may be. */
   private lead = 0;
   private maxLead = 0;
+  /** The express turns of this round that went to the newest. They are bounded, or new flows could keep a round from ending. */
+  private newestTurns = 0;
 
   get size(): number {
     return this.ordinary.size;
@@ -96,10 +106,12 @@ export class RoundRobin<T extends Flow> {
     if (!express && flow.rank > this.round) {
       this.unpaidRounds += flow.rank - this.round;
       this.round = flow.rank;
+      this.newestTurns = 0;
     }
     if (this.isImprecise(step)) this.renumber();
+    if (express && this.isNewestFirst) this.newestTurns++;
     // With nobody else waiting, an express turn is at nobody's expense.
-    if (express && this.size > 1) this.addLead(charge);
+    else if (express && this.size > 1) this.addLead(charge);
     else if (this.lead > 0) this.addLead(-charge);
     this.leaveExpress(flow);
     const moved = this.move(flow, step, express);
@@ -156,7 +168,9 @@ export class RoundRobin<T extends Flow> {
   }
 
   private isExpressTurn(): boolean {
-    return this.express !== undefined && (this.lead === 0 || this.lead < this.maxLead || this.size === 1);
+    if (this.express === undefined) return false;
+    if (this.isNewestFirst) return this.newestTurns < BANKED_TURNS * (BANKED_TURNS + this.size);
+    return this.lead === 0 || this.lead < this.maxLead || this.size === 1;
   }
 
   private enter(flow: T, step: number, stepsBehind: number): void {
@@ -184,16 +198,18 @@ export class RoundRobin<T extends Flow> {
 
   /** Keeps a flow in the express lane while it waits with credit. A sliver of a step is rounding error. */
   private review(flow: T, step: number): void {
-    if (this.round - flow.paidUntil > Math.abs(step) / 1000) this.joinExpress(flow);
+    if (this.round - flow.paidUntil > Math.abs(step) / 1000) this.joinExpress(flow, step);
     else this.leaveExpress(flow);
   }
 
-  private joinExpress(flow: T): void {
+  private joinExpress(flow: T, step: number): void {
     if (flow.expressAfter !== undefined) return;
-    const part = flow.waiting > BANKED_TURNS ? 'rear' : 'front';
+    const { isNewestFirst } = this;
+    const isLight = !isNewestFirst || this.round - flow.paidUntil >= LIGHT_TURNS * Math.abs(step);
+    const part = isLight && flow.waiting <= BANKED_TURNS ? 'front' : 'rear';
     const first = this[part] ?? flow;
     const last = first.expressBefore ?? flow;
-    this[part] = first;
+    this[part] = isNewestFirst ? flow : first;
     flow.expressBefore = last;
     flow.expressAfter = first;
     last.expressAfter = first.expressBefore = flow;

@@ -83,6 +83,7 @@ export class Tree<Leaf extends Node> {
     this.waiting++;
     for (let node: Node = leaf; node.parent !== undefined; node = node.parent) {
       if (node.waiting++ === 0) {
+        node.hasHadTurn = false;
         node.parent.waitingMembers++;
         node.parent.members.join(node, charge / node.weight);
       } else if (charge > 0 && !node.isReady) this.reenter(node);

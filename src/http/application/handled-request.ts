@@ -147,6 +147,7 @@ export abstract class HandledRequest extends RequestLifecycle {
   private onOver(): void {
     const { response, handler } = this;
     this.hasAnswered ||= response.headersSent || response.writableEnded;
+    if (this.ticket !== undefined && !this.hasAnswered) this.gate.engine.noteCallerLeft(this.ticket);
     const hasEnded = handler === 'ended' || (handler === 'called' && this.hasAnswered);
     const isCancelled = this.gate.engine.policy.cancelOnLeave && !response.writableEnded;
     if (hasEnded) this.complete(this.outcome);
