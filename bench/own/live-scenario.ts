@@ -27,13 +27,14 @@ function perSecond({ rate }: Population): number {
 
 /** A population as the load generator takes it. */
 export function groupOf(population: Population): Group & { method: string; path: string } {
-  const { name, count, rotate, work, start, stop, request } = population;
+  const { name, count, rotate, work, start, stop, timeout, request } = population;
   const headers = Object.entries(request.headers).map(([header, value]) => [header.toLowerCase(), value]);
   return {
     name,
     count,
     rate: perSecond(population),
     workMs: work,
+    timeoutMs: timeout,
     startMs: start,
     stopMs: stop,
     rotate,

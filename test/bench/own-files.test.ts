@@ -34,6 +34,11 @@ function bench(...args) {
   );
 }
 
+test("a group's timeout reaches the load", () => {
+  const { workload } = load(scenarioWith(['name: a, rate: 1/s, timeout: 2s']));
+  expect(workload.groups).toMatchObject([{ timeoutMs: 2000 }]);
+});
+
 describe('what cannot be done live is refused, with its line', () => {
   test.each([
     ['concurrency: 2', 'concurrency'],

@@ -58,7 +58,7 @@ test('latencies are those of the served', () => {
   tally.add('refused', 5000);
   expect(tally.row()).toMatchObject({ p50: null, p99: null });
   for (let ms = 100; ms > 0; ms--) tally.add('served', ms);
-  expect(tally.row()).toEqual({ sent: 101, served: 100, refused: 1, failed: 0, p50: 50, p99: 99 });
+  expect(tally.row()).toMatchObject({ sent: 101, served: 100, refused: 1, failed: 0, p50: 50, p99: 99 });
 });
 
 describe('the load', () => {
@@ -91,6 +91,44 @@ describe('the load', () => {
     const { a } = (await load.measure(100)).groups;
     expect(a.sent).toBeGreaterThan(0);
     expect(a[outcome]).toBe(a.sent);
+  });
+
+  test('a caller that gives up closes its connection, and its work was of no use', async () => {
+    let closed = 0;
+    const hold = (request) => request.socket.once('close', () => closed++);
+    const { load, seen } = await setUp(hold, { timeoutMs: 10 });
+    load.start(group('a', { timeoutMs: 1200, stopMs: 100 }));
+    const { groups, usefulMs } = await load.measure(100);
+    expect(groups.a.gaveUp).toBeGreaterThan(0);
+    expect(groups.a.gaveUp).toBe(groups.a.sent);
+    expect(usefulMs).toBe(0);
+    await until(() => closed === seen.length && load.open === 0);
+  });
+
+  test('work is useful as far as it lies in the measurement, whenever it was asked for', async () => {
+    const held = [];
+    const { load } = await setUp((_request, response) => held.push(response));
+    load.start({ name: 'a', concurrency: 1, workMs: 60_000, timeoutMs: 60_000 });
+    await until(() => held.length === 1);
+    const report = load.measure(500);
+    held[0].end();
+    await until(() => held.length === 2);
+    load.stop('a');
+    held[1].writeHead(429).end();
+    const { usefulMs } = await report;
+    expect(usefulMs).toBeGreaterThan(0);
+    expect(usefulMs).toBeLessThanOrEqual(500);
+  });
+
+  test('a batch keeps its number of requests open', async () => {
+    const held = [];
+    const { load } = await setUp((_request, response) => held.push(response));
+    load.start({ name: 'a', concurrency: 5, workMs: 1 });
+    await until(() => held.length >= 5);
+    held[0].end();
+    held[1].end();
+    await until(() => held.length >= 7);
+    expect([held.length, load.open]).toEqual([7, 5]);
   });
 
   test('sends key, work and headers without waiting for answers', async () => {

@@ -1,4 +1,5 @@
 import { Client, type Dispatcher } from 'undici';
+import { systemClock } from '../../util/clock.js';
 import type { Fate } from '../tally.js';
 import { send } from './send.js';
 
@@ -7,7 +8,7 @@ import { send } from './send.js';
  * slows the generator when thousands of requests wait.
  */
 export class Connections {
-  private readonly all: Client[] = [];
+  private readonly all = new Set<Client>();
   private readonly idle: Client[] = [];
 
   constructor(
@@ -17,24 +18,34 @@ export class Connections {
 
   /** How many requests have been sent and not answered. */
   get open(): number {
-    return this.all.length - this.idle.length;
+    return this.all.size - this.idle.length;
   }
 
-  send(request: Dispatcher.DispatchOptions, done: (outcome: Fate) => void): void {
+  /** Calls back once. After `patienceMs` the caller gives up, and closes its connection. */
+  send(request: Dispatcher.DispatchOptions, patienceMs: number, done: (outcome: Fate) => void): void {
     const client = this.idle.pop() ?? this.add();
-    send(client, request, (outcome) => {
+    const giveUp = (): void => {
+      this.all.delete(client);
+      void client.destroy();
+      done('gaveUp');
+    };
+    const cancel = patienceMs < Infinity ? systemClock.setTimer(giveUp, patienceMs) : undefined;
+    // A caller's own patience replaces the connection's bound on silence.
+    send(client, cancel ? { ...request, headersTimeout: 0, bodyTimeout: 0 } : request, (outcome) => {
+      if (!this.all.has(client)) return;
+      cancel?.();
       this.idle.push(client);
       done(outcome);
     });
   }
 
   async destroy(): Promise<void> {
-    await Promise.all(this.all.map((client) => client.destroy()));
+    await Promise.all([...this.all].map((client) => client.destroy()));
   }
 
   private add(): Client {
     const client = new Client(this.url, this.options);
-    this.all.push(client);
+    this.all.add(client);
     return client;
   }
 }

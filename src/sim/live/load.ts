@@ -1,6 +1,6 @@
 import { Histogram } from '../histogram.js';
-import { type Row, Tally } from '../tally.js';
-import { Arrivals, type Group } from './arrivals.js';
+import { type Fate, type Row, Tally } from '../tally.js';
+import { Arrivals, type Batch, ClosedLoop, type Group, type Stream } from './arrivals.js';
 import { WORK_HEADER } from './backend.js';
 import { Connections } from './connections.js';
 
@@ -14,7 +14,7 @@ const BATCH = 200;
 
 export interface LoadOptions {
   seed?: number;
-  /** A request that hears nothing for this long has failed. */
+  /** A request that hears nothing for this long has failed, unless its group has a timeout of its own. */
   timeoutMs?: number;
 }
 
@@ -28,6 +28,8 @@ export interface LoadReport {
   groups: Record<string, Row>;
   /** For each group, its clients that sent anything. A group that rotates its keys is one client. */
   clients: Record<string, Usage[]>;
+  /** The backend's time, within the measurement, that went into answers which somebody still waited for. */
+  usefulMs: number;
   /** `lagMs` is the p99 of how late requests left. The latencies include it. */
   generator: { keptUp: boolean; lagMs: number };
 }
@@ -49,17 +51,23 @@ interface Window {
   tallies: Map<string, GroupTally>;
   lags: Histogram;
   unanswered: number;
+  usefulMs: number;
   finish(): void;
 }
 
+/** How much of the time from `start` to `end` lies in the window. */
+function overlap({ from, to }: Window, start: number, end: number): number {
+  return Math.max(0, Math.min(end, to) - Math.max(start, from));
+}
+
 /**
- * Open-loop load: requests leave on a plan, whatever became of earlier ones, and latency counts from the
+ * Open-loop load: but for a batch's, requests leave on a plan, whatever became of earlier ones, and latency counts from the
  * planned time. So neither a slow server nor a slow generator can make the figures look better.
  */
 export class Load {
   private readonly pool: Connections;
   private readonly seed: number;
-  private readonly streams = new Map<string, Arrivals>();
+  private readonly streams = new Map<string, Stream>();
   private window: Window | undefined;
   private last: Pick<Window, 'tallies' | 'lags'> | undefined;
   private timer: NodeJS.Timeout | undefined;
@@ -79,8 +87,12 @@ export class Load {
   }
 
   /** Starts a group, in place of any with the same name. */
-  start(group: Group, seed = this.seed): void {
-    this.streams.set(group.name, new Arrivals(group, seed, performance.now()));
+  start(group: Group | Batch, seed = this.seed): void {
+    const now = performance.now();
+    this.streams.set(
+      group.name,
+      'rate' in group ? new Arrivals(group, seed, now) : new ClosedLoop(group, seed, now),
+    );
     this.tick();
   }
 
@@ -92,7 +104,7 @@ export class Load {
   /**
    * Counts the requests planned for the next `ms`, and waits for their answers. The load goes on meanwhile,
    * so the last of them meet the same contention as the first. Outside a measurement nothing is kept.
-   * With `addsToLast`, the report also covers all that the last one did.
+   * With `addsToLast`, the report's groups and clients also cover all that the last one's did.
    */
   async measure(ms: number, addsToLast = false): Promise<LoadReport> {
     if (this.window) throw new Error('a measurement is already under way');
@@ -102,9 +114,11 @@ export class Load {
       lags: new Histogram(),
     };
     const { tallies, lags } = this.last;
-    await new Promise<void>((finish) => {
+    const { usefulMs } = await new Promise<Window>((resolve) => {
       const from = performance.now();
-      this.window = { from, to: from + ms, tallies, lags, unanswered: 0, finish };
+      const finish = (): void => resolve(window);
+      const window: Window = { from, to: from + ms, tallies, lags, unanswered: 0, usefulMs: 0, finish };
+      this.window = window;
       this.tick();
     });
     this.window = undefined;
@@ -112,6 +126,7 @@ export class Load {
     return {
       groups: Object.fromEntries([...tallies].map(([name, tally]) => [name, tally.row()])),
       clients: Object.fromEntries([...tallies].map(([name, { clients }]) => [name, [...clients.values()]])),
+      usefulMs,
       generator: { keptUp: lagMs <= TOLERATED_LAG_MS, lagMs },
     };
   }
@@ -140,34 +155,48 @@ export class Load {
   };
 
   /** Groups take turns by planned time, or the first of them would always reach a full backlog first. */
-  private soonest(): Arrivals | undefined {
-    let first: Arrivals | undefined;
+  private soonest(): Stream | undefined {
+    let first: Stream | undefined;
     for (const stream of this.streams.values()) if (!first || stream.next < first.next) first = stream;
     return first;
   }
 
-  private sendNext(stream: Arrivals): void {
+  private sendNext(stream: Stream): void {
     const { group, next: planned } = stream;
-    const { method = 'GET', path = '/' } = group;
+    const { method = 'GET', path = '/', timeoutMs = Infinity } = group;
     const key = stream.take();
     const workMs = stream.work();
     const headers = { [KEY_HEADER]: key, [WORK_HEADER]: `${workMs}`, ...group.headers };
-    const request = { method, path, headers };
+    const count = this.counterOf(group.name, group.rotate ? '' : key, planned, workMs);
+    this.pool.send({ method, path, headers }, timeoutMs, (fate) => {
+      const now = performance.now();
+      count?.(fate, now);
+      if (fate === 'served' && this.window) this.window.usefulMs += overlap(this.window, now - workMs, now);
+      stream.ended?.(fate, now);
+      // Waiting for the next tick would leave a batch's place empty.
+      if (stream.ended) this.tick();
+    });
+  }
+
+  /** Enters a request in the measurement that it was planned for, if any, and gives what to call when it ends. */
+  private counterOf(
+    group: string,
+    client: string,
+    planned: number,
+    workMs: number,
+  ): ((fate: Fate, now: number) => void) | undefined {
     const { window } = this;
-    if (!window || planned < window.from || planned >= window.to) {
-      this.pool.send(request, () => {});
-      return;
-    }
-    const tally = window.tallies.get(group.name) ?? new GroupTally();
-    window.tallies.set(group.name, tally);
+    if (!window || planned < window.from || planned >= window.to) return undefined;
+    const tally = window.tallies.get(group) ?? new GroupTally();
+    window.tallies.set(group, tally);
     window.lags.add(performance.now() - planned);
     window.unanswered++;
-    const usage = tally.usageOf(group.rotate ? '' : key);
+    const usage = tally.usageOf(client);
     usage.askedMs += workMs;
-    this.pool.send(request, (outcome) => {
+    return (fate, now) => {
       window.unanswered--;
-      if (outcome === 'served') usage.servedMs += workMs;
-      tally.add(outcome, performance.now() - planned);
-    });
+      if (fate === 'served') usage.servedMs += workMs;
+      tally.add(fate, now - planned);
+    };
   }
 }

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Group } from './arrivals.js';
+import type { Batch, Group } from './arrivals.js';
 import type { LiveBackendModel } from './backend.js';
 import type { Front } from './front.js';
 import { Load, type LoadOptions, type LoadReport } from './load.js';
@@ -13,7 +13,7 @@ export interface Rig extends LoadOptions {
 }
 
 export interface Round {
-  groups: readonly Group[];
+  groups: readonly (Group | Batch)[];
   /** The start of the load, which is not counted, while queues fill. */
   warmUpMs: number;
   measureMs: number;
@@ -25,8 +25,9 @@ export interface Round {
 
 export interface Trial extends Rig, Round {}
 
-export interface TrialReport extends LoadReport {
-  backend: { busy: number; gapMs: number | null };
+export interface TrialReport extends Omit<LoadReport, 'usefulMs'> {
+  /** Both are shares of the slots' time: that spent on work, and on work whose caller still waited for it. */
+  backend: { busy: number; useful: number; gapMs: number | null };
 }
 
 export type Play = (round: Round) => Promise<TrialReport>;
@@ -46,7 +47,7 @@ export async function closing<Resource extends { close(): Promise<void> }, Resul
 }
 
 /** Stops the groups, and has the backend answer without working until nothing is left in it or before it. */
-async function drain(load: Load, backend: ServerThread, groups: readonly Group[]): Promise<void> {
+async function drain(load: Load, backend: ServerThread, groups: Round['groups']): Promise<void> {
   for (const { name } of groups) load.stop(name);
   do await Promise.all([backend.call('flush'), sleep(2)]);
   while (load.open > 0);
@@ -73,13 +74,14 @@ export async function withRig<Result>(
         return use(async ({ groups, warmUpMs, measureMs, seed, addsToLast }) => {
           for (const group of groups) load.start(group, seed);
           await sleep(warmUpMs);
-          const [report, busy, gapMs] = await Promise.all([
+          const [{ usefulMs, ...report }, busy, gapMs] = await Promise.all([
             load.measure(measureMs, addsToLast),
             backend.call<number>('busyOver', measureMs),
             backend.call<number | null>('gapOver', measureMs),
           ]);
           await drain(load, backend, groups);
-          return { ...report, backend: { busy, gapMs } };
+          const useful = usefulMs / (rig.backend.slots * measureMs);
+          return { ...report, backend: { busy, useful, gapMs } };
         });
       }),
     ),
