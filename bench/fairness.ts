@@ -78,7 +78,7 @@ export const fairness: Part = async (options) => {
 
 const left = (title: string): Column => ({ title, align: 'left' });
 
-/** A row for each run's victim, or for each of its groups. */
+/** A row for each run's victim and noise, or for each of its groups. */
 function runTable(runs: Run[], everyGroup: boolean, paint: Paint): string {
   const columns: Column[] = [
     left(everyGroup ? 'group' : 'scenario'),
@@ -87,15 +87,21 @@ function runTable(runs: Run[], everyGroup: boolean, paint: Paint): string {
       title,
       group: everyGroup ? 'group' : 'victim',
     })),
+    ...(everyGroup ? [] : ['goodput', 'p50'].map((title) => ({ title, group: 'noise' }))),
     { title: 'Jain', group: 'all' },
     { title: 'busy', group: 'backend' },
+    { title: 'useful', group: 'backend' },
     { ...left('lag p99'), group: 'load generator' },
   ];
   const rows = runs.flatMap(({ scenario, front, figures, generator }) => {
     const lag = formatMs(generator.lagMs);
+    const { noise } = figures.lots;
+    const ofNoise = noise ? [formatPercent(noise.goodput), formatMs(noise.p50)] : ['-', '-'];
     const ofRun: Cell[] = [
+      ...(everyGroup ? [] : ofNoise),
       formatJain(figures.jain),
       formatPercent(figures.busy),
+      formatPercent(figures.useful),
       generator.keptUp ? lag : { text: `${lag}: fell behind`, style: 'yellow' },
     ];
     return Object.entries(everyGroup ? figures.lots : { [scenario]: figures }).map(

@@ -9,7 +9,10 @@ import type { Tenant, Workload } from './workloads.js';
 export interface Lot {
   /** Of its requests. */
   served: number;
+  p50: number | null;
   p99: number | null;
+  /** Of the slots' time, that which went into the answers that it got. */
+  goodput: number;
   /** Of the work that the backend did. */
   backendShare: number;
   /** The backend's time that it got, over what it was due. Above 1 it had some of another's. */
@@ -22,6 +25,7 @@ export interface Figures extends Lot {
   /** Jain's index of each client's time over what it was due. */
   jain: number | null;
   busy: number;
+  useful: number;
 }
 
 interface Member extends Usage {
@@ -59,7 +63,9 @@ export function figuresOf({ groups, measureMs }: Workload, report: TrialReport, 
     const own = members.filter((member) => member.tenant === tenant);
     return {
       served: servedShare(row),
+      p50: row.p50,
       p99: row.p99,
+      goodput: servedMs(own) / (slots * measureMs),
       backendShare: servedMs(own) / (servedMs(members) || 1),
       ofDue: servedMs(own) / (sumOf(own, ({ dueMs }) => dueMs) || 1),
     };
@@ -69,6 +75,7 @@ export function figuresOf({ groups, measureMs }: Workload, report: TrialReport, 
     lots: Object.fromEntries(groups.map((tenant) => [tenant.name, lotOf(tenant)])),
     jain: jain(members.map((member) => member.servedMs / member.dueMs)),
     busy: report.backend.busy,
+    useful: report.backend.useful,
   };
 }
 

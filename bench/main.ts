@@ -14,6 +14,7 @@ import { fairness } from './fairness.js';
 import { duration, someOf, svgPath, userPath, wholeNumber } from './flags.js';
 import { flood } from './flood/index.js';
 import { FRONTS } from './fronts.js';
+import { goodput } from './goodput.js';
 import { handover } from './handover.js';
 import { jwt } from './jwt.js';
 import { metering } from './metering.js';
@@ -29,6 +30,7 @@ import { tenants } from './tenants/index.js';
 import { LONG_WORKLOADS, NOISY, WORKLOADS } from './workloads.js';
 
 const PARTS = {
+  goodput,
   fairness,
   overhead,
   sweep,
@@ -123,14 +125,14 @@ const command = new Command('npm run bench --')
   .addOption(
     duration(
       '--warm-up <time>',
-      'the start of each run, not counted (default: 1500ms; crowd 3s; servers 250ms; site 20s; challenge and plans 10s)',
+      'the start of each run, not counted (default: 1500ms; crowd 3s; goodput 20s; servers 250ms; site 20s; challenge and plans 10s)',
       0,
     ),
   )
   .addOption(
     duration(
       '--duration <time>',
-      'the time counted in each run (default: 2500ms; servers 2s; agreement 8s; site 70s; challenge 12s; plans 60s; jwt 5s)',
+      'the time counted in each run (default: 2500ms; goodput 30s; servers 2s; agreement 8s; site 70s; challenge 12s; plans 60s; jwt 5s)',
       1,
     ),
   )

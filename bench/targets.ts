@@ -56,6 +56,12 @@ function weightedWithin(percent: number): Target {
   };
 }
 
+/** One slot of the four, kept full, is 25%. */
+const noiseAnswered: Target = ({ lots }) => {
+  const goodput = lots.noise?.goodput ?? 0;
+  return { target: "noise's goodput at least 25%", measured: formatPercent(goodput), met: goodput >= 0.25 };
+};
+
 const prompt = p99Within(2, 'alone');
 
 const TARGETS: Record<WorkloadName, Target[]> = {
@@ -63,7 +69,7 @@ const TARGETS: Record<WorkloadName, Target[]> = {
   flood: [served, busy(0.9), prompt],
   crowd: [served, busy(0.9), prompt],
   heavy: [served, busy(0.9)],
-  slow: [served, busy(0.7)],
+  slow: [served, busy(0.7), noiseAnswered],
   rotate: [served],
   greedy: [evenWithin(5)],
   weights: [weightedWithin(5), busy(0.9)],
@@ -89,7 +95,7 @@ const STARTER_TARGETS: Record<WorkloadName, Target[]> = {
   flood: [served, busy(0.9), nearFixed],
   crowd: [served, busy(0.9), nearFixed],
   heavy: [served, busy(0.9), nearFixed],
-  slow: [served, busy(0.65), p99AtMost(150)],
+  slow: [served, busy(0.65), p99AtMost(150), noiseAnswered],
   rotate: [served, busy(0.9), nearFixed],
   // A client that always wants more waits as long as its queue is deep, and the two policies' depths differ.
   greedy: [evenWithin(10), busy(0.9)],

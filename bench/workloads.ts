@@ -49,6 +49,9 @@ export function exampleFile(name: WorkloadName): string {
 
 const WEIGHTS: Record<string, number> = PLAN_WEIGHTS;
 
+/** The noise's callers give up, so that a front gets no credit for work that it started too late. */
+const patienceOf = (group: string): number | undefined => (group === 'noise' ? 5 * SECOND : undefined);
+
 /** In milliseconds. */
 interface Times {
   warmUp?: number | undefined;
@@ -65,6 +68,7 @@ function shortened(name: LongName, { warmUp = 0, duration = 0 }: Times): Workloa
     groups: clients.map((population) => ({
       ...groupOf(population),
       startMs: population.name === 'noise' ? times.noiseAt * SECOND : 0,
+      timeoutMs: population.timeout ?? patienceOf(population.name),
       weight: 1,
     })),
     warmUpMs: Math.max(warmUp, times.warmUp * SECOND),
@@ -78,6 +82,7 @@ export function workloadOf(name: WorkloadName, times: Times): Workload {
   const groups = SCENARIOS[name].map((group: Group) => ({
     ...group,
     key: `${name}-${group.name}`,
+    timeoutMs: patienceOf(group.name),
     weight: WEIGHTS[group.name] ?? 1,
   }));
   // The crowd's victims send so little that they take seconds to bank turns, which would fill a short run's p99.
