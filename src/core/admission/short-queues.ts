@@ -27,7 +27,7 @@ const above = (node: Node, cls: TrafficClass): Branch | undefined => (node === c
 /**
  * Keeps a queue short while its `Trend` shows that it will not drain, whether it is a client's, a group's or a class's.
  * A short queue serves its newest first, and refuses what has waited `target` in it. In a client's queue that is any request.
- * In a branch it is those of a member that has had no turn. A member that has had one is judged by its own trend.
+ * In a branch it is those of a member that is not getting turns. A member that gets them is judged by its own trend.
  *
  * Refusals can be what feeds an overload, if a fixed number of callers come straight back. So after `maxWait` the
  * refusals pause, until the queue has grown again.
@@ -49,7 +49,7 @@ export class ShortQueues {
     const { cls } = queue;
     if (cls.trends.size === 0) return;
     for (let node: Node | undefined = queue; node; node = above(node, cls)) {
-      node.hasHadTurn = true;
+      node.lastTurnAt = Math.floor(now);
       cls.trends.get(node)?.noteStart(arrivedAt);
     }
   }
@@ -109,8 +109,10 @@ export class ShortQueues {
       if (!node.isShort) continue;
       const { foundAt, newestStarted } = this.trendOf(node, cls);
       if (now >= foundAt + MAX_WAIT * interval) continue;
+      if (member === undefined) return true;
+      const getsTurns = now < (member.lastTurnAt ?? -Infinity) + LONG_WAIT * interval;
       // A member that nobody has overtaken waits only for a slot, as a light one does.
-      if (member === undefined || (!member.hasHadTurn && arrivedAt < newestStarted)) return true;
+      if (!getsTurns && arrivedAt < newestStarted) return true;
     }
     return false;
   }
@@ -141,8 +143,9 @@ export class ShortQueues {
 
     for (const [node, trend] of cls.trends) {
       const length = node.waiting + (node instanceof Queue ? node.running : 0);
+      const wait = trend.waitedMs >= longMs(node) ? 'long' : trend.waitedMs >= target ? 'standing' : 'brief';
       if (node.isShort && now < trend.foundAt + MAX_WAIT * interval) trend.restart();
-      else if (trend.review(length, trend.waitedMs >= longMs(node), isWary(node))) {
+      else if (trend.review(length, wait, isWary(node))) {
         trend.foundAt = trend.lostAt = now;
         // The growth of the branches above it is explained.
         for (let over: Node | undefined = node; over; over = above(over, cls))
@@ -167,7 +170,7 @@ export class ShortQueues {
     if (node.isShort === isShort) return;
     node.isShort = isShort;
     if (node instanceof Queue) this.dispatcher.reorder(node);
-    else (node as Branch).members.isNewestFirst = isShort;
+    else this.dispatcher.tree.reorder(node as Branch);
     cls.shortQueues += isShort ? 1 : -1;
     if (cls.shortQueues === (isShort ? 1 : 0)) this.onOverload(cls, isShort);
   }

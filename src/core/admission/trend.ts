@@ -4,14 +4,19 @@ import type { Node } from '../tree/node.js';
 const RISES = 4;
 /** A branch needs more, so that a member that is the cause is found out first. */
 const BRANCH_RISES = 6;
-/** Fewer do where there has just been an overload. */
+/** Where there is or has just been an overload, fewer do, and they need not have done harm. */
 const WARY_RISES = 2;
+/** After this many reviews without a rise, a queue has stopped growing. */
+const RISES_LAST = 60;
 /** A branch is overloaded only if this many of its members suffer. Fewer are judged one by one. */
 const MANY = 3;
 /** Requests are being lost when there is one for every ten that start. Fewer may be callers who changed their minds. */
 const LOSING = 1 / 10;
 /** How much of those two counts is left after a review. */
 const FADING = 3 / 4;
+
+/** How long the oldest request of a queue has waited: less than the target, more, or so long that it does harm. */
+export type Wait = 'brief' | 'standing' | 'long';
 
 /**
  * Tells whether one node's queue will drain. It will not if it keeps growing while that already does harm: its oldest
@@ -31,9 +36,11 @@ export class Trend {
   private totalLost = 0;
   private recentlyLost = 0;
   private recentlyStarted = 0;
-  /** The greatest length since the harm began, and how often it has risen by more than chance. */
+  /** The greatest length since it began to stand; how often that has risen by more than chance, and how often while it did harm. */
   private high = Infinity;
   private rises = 0;
+  private harmfulRises = 0;
+  private sinceRise = 0;
   private sufferers: Set<Node> | undefined = undefined;
 
   constructor(private readonly isBranch: boolean) {}
@@ -55,26 +62,35 @@ export class Trend {
   }
 
   /** Call at even intervals. Says whether the queue has now shown that it will not drain. */
-  review(length: number, hasWaitedLong: boolean, isWary: boolean): boolean {
+  review(length: number, wait: Wait, isWary: boolean): boolean {
     const isLosing = this.recentlyLost > LOSING * Math.max(1, this.recentlyStarted);
     this.recentlyLost *= FADING;
     this.recentlyStarted *= FADING;
     const level = length + this.totalLost;
-    if (!hasWaitedLong && !isLosing) this.restart(level);
-    else if (this.high === Infinity || (this.isBranch && (this.sufferers?.size ?? 0) < MANY))
-      this.high = level;
+    if ((wait === 'brief' && !isLosing) || ++this.sinceRise > RISES_LAST) this.restart();
+    if (wait !== 'long' && !isLosing) this.forgetHarm();
+    const doesHarm = this.isBranch ? this.sufferers?.size === MANY : wait === 'long' || isLosing;
+    if (this.high === Infinity) this.high = level;
     // The length of a queue that is not growing varies by about its square root.
-    else if (level > this.high + Math.sqrt(length)) {
+    if (level > this.high + Math.sqrt(length)) {
       this.high = level;
+      this.sinceRise = 0;
       this.rises++;
+      if (doesHarm) this.harmfulRises++;
     }
-    return this.rises >= (isWary ? WARY_RISES : this.isBranch ? BRANCH_RISES : RISES);
+    if (isWary) return doesHarm && this.rises >= WARY_RISES;
+    return this.harmfulRises >= (this.isBranch ? BRANCH_RISES : RISES);
   }
 
   /** Forgets the evidence so far. */
-  restart(level = Infinity): void {
-    this.high = level;
-    this.rises = 0;
+  restart(): void {
+    this.high = Infinity;
+    this.rises = this.sinceRise = 0;
+    this.forgetHarm();
+  }
+
+  private forgetHarm(): void {
+    this.harmfulRises = 0;
     this.sufferers = undefined;
   }
 }

@@ -11,8 +11,8 @@ export class Node extends Flow {
   weight = 1;
   /** Whether its queue will not drain, and so is kept short. */
   isShort = false;
-  /** Whether it has had a turn since it last had nothing waiting. It is kept up only while a queue of its class stands. */
-  hasHadTurn = false;
+  /** Its latest turn since it last had nothing waiting, in whole milliseconds. It is noted only while a queue of its class stands. */
+  lastTurnAt: number | undefined = undefined;
   /** Only a branch has them. */
   declare readonly members: RoundRobin<Node> | undefined;
   /** Only a group has one. */

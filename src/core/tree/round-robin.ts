@@ -76,6 +76,10 @@ export class RoundRobin<T extends Flow> {
     return this.ordinary.has(flow);
   }
 
+  values(): T[] {
+    return this.ordinary.values().sort((a, b) => a.order - b.order);
+  }
+
   /** Adds a flow that had nothing waiting, at the back of the round. Its first turn will last `step` rounds. */
   join(flow: T, step: number): void {
     this.enter(flow, step, 1);

@@ -83,7 +83,7 @@ export class Tree<Leaf extends Node> {
     this.waiting++;
     for (let node: Node = leaf; node.parent !== undefined; node = node.parent) {
       if (node.waiting++ === 0) {
-        node.hasHadTurn = false;
+        node.lastTurnAt = undefined;
         node.parent.waitingMembers++;
         node.parent.members.join(node, charge / node.weight);
       } else if (charge > 0 && !node.isReady) this.reenter(node);
@@ -118,6 +118,16 @@ export class Tree<Leaf extends Node> {
   resume(node: Node): void {
     if ((node.members?.size ?? node.waiting) === 0) return;
     for (; node.parent !== undefined; node = node.parent) if (!node.isReady) this.reenter(node);
+  }
+
+  /** Makes a branch serve its newest members first, or in their usual order again. */
+  reorder(branch: Branch): void {
+    const { members } = branch;
+    members.isNewestFirst = branch.isShort;
+    for (const member of members.values()) {
+      members.leave(member);
+      this.reenter(member);
+    }
   }
 
   /** The queue whose turn it is. Asking changes nothing. */
