@@ -1,0 +1,10 @@
+# 2,000 clients together ask for one and a half times what the backend can take, and never give up.
+# fairlane simulate examples/scenarios/patient-crowd.yaml --compare
+duration: 150s
+warmUp: 30s
+backend: { slots: 8, delay: 1ms }
+clients:
+  - name: callers
+    count: 2000
+    rate: 3.6/min
+    work: { mean: 100ms, distribution: log-normal, sigma: 0.5 }
