@@ -10,6 +10,7 @@ const REQUESTS = 6000;
 const ROUNDS = 40;
 const MOST_REQUESTS = 40_000;
 const LONGEST_WORK_MS = 5000;
+const SHORTEST_TIMEOUT_MS = 1000;
 
 interface Sender {
   name: string;
@@ -29,12 +30,18 @@ export interface Case {
   slots: number;
   backlog: number;
   senders: Sender[];
+  /** A caller gives up after this many times its mean work. */
+  patience: number;
 }
 
 export interface Finding {
   case: Case;
   /** Of the senders within their fair share, the one that lost most against nothing in front, in points of its requests. */
   loss: { name: string; points: number } | undefined;
+  /** How far the goodput is below that with nothing in front, in points of the backend's time. */
+  goodputLoss: number;
+  /** Whether any caller gave up, with the policy or without. */
+  hasGivenUp: boolean;
   /** Undefined if the backend was ever full. */
   refusedWithRoom: number | undefined;
 }
@@ -63,10 +70,22 @@ export function randomCase(seed: number): Case {
       isLate: index > 0 && random() < 0.4,
     };
   });
-  return { seed, slots, backlog: oneOf(Infinity, Infinity, 4 * slots, slots), senders };
+  return {
+    seed,
+    slots,
+    backlog: oneOf(Infinity, Infinity, 4 * slots, slots),
+    senders,
+    patience: between(10, 100),
+  };
 }
 
-export function scenarioOf({ seed, slots, backlog, senders }: Case): ReturnType<typeof parseScenario> {
+export function scenarioOf({
+  seed,
+  slots,
+  backlog,
+  senders,
+  patience,
+}: Case): ReturnType<typeof parseScenario> {
   const perMs = senders.reduce((sum, { load, workMs }) => sum + load / workMs, 0);
   const longestMs = Math.max(...senders.map(({ workMs }) => workMs));
   const duration = Math.min(MOST_REQUESTS / perMs, Math.max(REQUESTS / perMs, ROUNDS * longestMs));
@@ -78,6 +97,7 @@ export function scenarioOf({ seed, slots, backlog, senders }: Case): ReturnType<
       rate: (1000 * load) / workMs / count,
       work: { mean: workMs, distribution },
       burst,
+      timeout: Math.max(SHORTEST_TIMEOUT_MS, patience * workMs),
       start: isLate ? duration / 3 : 0,
       stop: duration,
       request: { path: `/${name}` },
@@ -100,7 +120,9 @@ function fairShare({ slots, senders }: Case): number {
 /** Runs a case with the starter policy and with nothing in front. */
 export function examine(one: Case): Finding {
   const scenario = scenarioOf(one);
-  const [ours, bare] = [starterPolicy(), parsePolicy({})].map((policy) => simulate(scenario, policy).groups);
+  const reports = [starterPolicy(), parsePolicy({})].map((policy) => simulate(scenario, policy));
+  const [ours, bare] = reports.map(({ groups }) => groups);
+  const [ourGoodput, bareGoodput] = reports.map(({ backend }) => backend.useful as number);
   const share = fairShare(one);
   const losses = one.senders
     .filter(({ load, clients }) => load / clients < share)
@@ -113,14 +135,16 @@ export function examine(one: Case): Finding {
   return {
     case: one,
     loss: losses.sort((a, b) => b.points - a.points)[0],
+    goodputLoss: 100 * (bareGoodput - ourGoodput),
+    hasGivenUp: [ours, bare].flatMap(Object.values).some(({ gaveUp }) => gaveUp > 0),
     refusedWithRoom: hasRoom ? refusedOf(ours) : undefined,
   };
 }
 
-export function describeCase({ slots, backlog, senders }: Case): string {
+export function describeCase({ slots, backlog, senders, patience }: Case): string {
   const each = senders.map(
     ({ name, clients, rotates, load, workMs, distribution, burst, isLate }) =>
       `${name}: ${rotates ? 'new keys' : `${clients}x`} ${Math.round((100 * load) / slots)}% of ${Number(workMs.toPrecision(2))} ms ${distribution}${burst > 1 ? ' in bursts' : ''}${isLate ? ', late' : ''}`,
   );
-  return `${slots} slots, ${backlog === Infinity ? 'endless backlog' : `backlog ${backlog}`}; ${each.join('; ')}`;
+  return `${slots} slots, ${backlog === Infinity ? 'endless backlog' : `backlog ${backlog}`}; patience ${Math.round(patience)}x; ${each.join('; ')}`;
 }

@@ -8,6 +8,8 @@ const CASES = 200;
 const SHOWN = 5;
 /** In points of a client's requests. */
 const MOST_LOSS = 1;
+/** In points of the backend's time. */
+const MOST_GOODPUT_LOSS = 2;
 
 const lossOf = ({ loss }: Finding): number => loss?.points ?? 0;
 
@@ -18,6 +20,7 @@ export const sweep: Part = async ({ seed }) => {
     seeds.map((one) => examine(randomCase(one))),
   );
   const harmed = findings.filter((finding) => lossOf(finding) > MOST_LOSS);
+  const wasteful = findings.filter(({ goodputLoss }) => goodputLoss > MOST_GOODPUT_LOSS);
   const roomy = findings.filter(({ refusedWithRoom }) => refusedWithRoom !== undefined);
   const refusing = roomy.filter(({ refusedWithRoom }) => refusedWithRoom !== 0);
   const verdicts: Verdict[] = [
@@ -28,18 +31,27 @@ export const sweep: Part = async ({ seed }) => {
       met: harmed.length === 0,
     },
     {
+      scenario: `the same; callers give up in ${findings.filter(({ hasGivenUp }) => hasGivenUp).length}`,
+      target: `none has a goodput over ${MOST_GOODPUT_LOSS} points below that with nothing in front`,
+      measured: `${wasteful.length} do`,
+      met: wasteful.length === 0,
+    },
+    {
       scenario: `the ${roomy.length} that never fill the backend`,
       target: 'none refuses a request',
       measured: `${refusing.length} do`,
       met: refusing.length === 0,
     },
   ];
-  const worst = [...refusing, ...findings.toSorted((a, b) => lossOf(b) - lossOf(a)).slice(0, SHOWN)];
-  const lines = worst.map(({ case: one, loss, refusedWithRoom }) => {
-    const harm = refusedWithRoom
-      ? `${refusedWithRoom} refused`
-      : `${loss?.name} loses ${loss?.points.toFixed(1)} points`;
-    return `  case ${one.seed}, ${harm}. ${describeCase(one)}`;
+  const mostHarmed = findings.toSorted((a, b) => lossOf(b) - lossOf(a)).slice(0, SHOWN);
+  const worst = [...new Set([...refusing, ...wasteful, ...mostHarmed])];
+  const lines = worst.map(({ case: one, loss, goodputLoss, refusedWithRoom }) => {
+    const harms = [
+      refusedWithRoom && `${refusedWithRoom} refused`,
+      loss && `${loss.name} loses ${loss.points.toFixed(1)} points`,
+      goodputLoss > MOST_GOODPUT_LOSS && `goodput loses ${goodputLoss.toFixed(1)} points`,
+    ];
+    return `  case ${one.seed}, ${harms.filter(Boolean).join(', ')}. ${describeCase(one)}`;
   });
   return {
     met: verdicts.every(({ met }) => met),

@@ -11,9 +11,10 @@ import { seedOption, wholeNumber } from './options.js';
 export interface ReplayFlags extends LogOptions {
   slots?: number;
   backlog?: number;
-  /** These two in milliseconds. */
+  /** These three in milliseconds. */
   work?: number;
   delay?: number;
+  timeout?: number;
   speed?: number;
   seed?: number;
 }
@@ -28,6 +29,12 @@ function duration(text: string): number {
   const ms = parseDuration(text);
   if (ms !== undefined && ms <= DAY) return ms;
   throw new InvalidArgumentError('Expected a duration of at most a day, with its unit: 50ms or 2s.');
+}
+
+function timeout(text: string): number {
+  const ms = text === 'unlimited' ? Infinity : duration(text);
+  if (ms === 0) throw new InvalidArgumentError('Expected a duration above 0, or unlimited.');
+  return ms;
 }
 
 function speed(text: string): number {
@@ -62,6 +69,11 @@ export function addReplayOptions(command: Command): Command {
     .option('--backlog <number>', 'requests that may wait at the backend (unlimited by default)', wholeNumber)
     .option('--work <time>', work, duration)
     .option('--delay <time>', 'the round trip to the backend (0s by default)', duration)
+    .option(
+      '--timeout <time>',
+      'how long a caller waits for an answer before it gives up (unlimited by default)',
+      timeout,
+    )
     .option('--speed <factor>', 'play the log this many times faster: 10 is ten times the traffic', speed)
     .option(
       '--format <format>',
@@ -104,6 +116,7 @@ export function replaySettings(flags: ReplayFlags, policy: Policy): ReplaySettin
       delay: flags.delay ?? 0,
     },
     workMs: flags.work,
+    timeoutMs: flags.timeout,
     speed: flags.speed ?? 1,
     format: flags.format,
     unit: flags.unit,

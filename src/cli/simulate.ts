@@ -11,8 +11,17 @@ import { chosenPolicy, configOption } from './chosen-policy.js';
 import { htmlOption, writeHtml } from './html-option.js';
 import { seedOption } from './options.js';
 import { Progress } from './output/progress.js';
-import { formatBusy, jsonOf, rowTable, servedCell, summaryOf } from './output/report-tables.js';
-import { type Cell, type Column, formatMs, formatTable, type Paint, painter } from './output/table.js';
+import { jsonOf, rowTable, servedCell, summaryOf } from './output/report-tables.js';
+import {
+  type Cell,
+  type Column,
+  formatCount,
+  formatMs,
+  formatPercent,
+  formatTable,
+  type Paint,
+  painter,
+} from './output/table.js';
 
 interface Options {
   config?: string;
@@ -32,24 +41,26 @@ function run(label: string, scenario: Scenario, policy: Policy, oneQueue = false
 }
 
 function comparison(runs: Compared[], paint: Paint): string {
+  const hasGivenUp = runs.some(({ report }) => Object.values(report.groups).some(({ gaveUp }) => gaveUp > 0));
+  const titles = ['served', ...(hasGivenUp ? ['gave up'] : []), 'p99'];
   const columns: Column[] = [
     { title: 'clients', align: 'left' },
-    ...runs.flatMap(({ name: group }) => [
-      { title: 'served', group },
-      { title: 'p99', group },
-    ]),
+    ...runs.flatMap(({ name: group }) => titles.map((title) => ({ title, group }))),
   ];
   const rows = Object.keys(runs[0]?.report.groups ?? {}).map((name): Cell[] => [
     name,
     ...runs.flatMap(({ report }) => {
       const row = report.groups[name] as Report['groups'][string];
-      return [servedCell(row), formatMs(row.p99)];
+      return [servedCell(row), ...(hasGivenUp ? [formatCount(row.gaveUp)] : []), formatMs(row.p99)];
     }),
   ]);
-  rows.push([
-    { text: 'backend busy', style: 'dim' },
-    ...runs.flatMap(({ report }) => [formatBusy(report), '']),
-  ]);
+  for (const figure of ['busy', 'useful'] as const) {
+    const cells = runs.flatMap(({ report: { backend } }) => {
+      const part = backend[figure];
+      return [part === null ? '-' : formatPercent(part), ...titles.slice(1).fill('')];
+    });
+    rows.push([{ text: `backend ${figure}`, style: 'dim' }, ...cells]);
+  }
   const legend = runs.slice(1).map(({ name, description }) => paint('dim', `${name}: ${description}`));
   return [formatTable(columns, rows, paint), '', ...legend].join('\n');
 }

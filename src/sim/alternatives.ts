@@ -65,7 +65,7 @@ export function alternativesTo(policy: Policy, scenario: Scenario): Alternative[
       policy: {
         ...bare,
         capacity: { ...policy.capacity, concurrency: slots, reserve: 0 },
-        queue: { ...policy.queue, depth: Infinity },
+        queue: { ...policy.queue, depth: Infinity, target: Infinity },
       },
       oneQueue: true,
     },

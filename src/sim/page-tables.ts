@@ -1,7 +1,7 @@
 import { escapeHtml } from '../http/html.js';
 import { sumOf } from '../util/sum.js';
-import { formatCount, formatMs, formatPercent } from './figures.js';
-import { assumedShares, challengeFigures, type ReportRow, totalByCause } from './results.js';
+import { formatCount, formatPercent } from './figures.js';
+import { assumedShares, figuresFor, type ReportRow, totalByCause } from './results.js';
 import { servedShare } from './tally.js';
 
 const MOST_GROUPS = 30;
@@ -34,18 +34,13 @@ function assumedOf(row: ReportRow): string {
 }
 
 export function rowTable(title: string, rows: Labelled[]): string {
-  const ofChallenge = challengeFigures(Object.fromEntries(rows));
-  const head = [title, 'sent', 'served', 'refused', ...ofChallenge, 'failed', 'p50', 'p99', 'share'];
+  const figures = figuresFor(rows.map(([, row]) => row));
+  const head = [title, 'sent', 'served', ...figures.map(([name]) => name)];
   const body = rows.map(([label, row]) => [
     label + reasonsOf(row) + assumedOf(row),
     formatCount(row.sent),
     row.sent > 0 ? formatPercent(servedShare(row)) : '-',
-    formatCount(row.refused),
-    ...ofChallenge.map((figure) => formatCount(row[figure] ?? 0)),
-    formatCount(row.failed),
-    formatMs(row.p50),
-    formatMs(row.p99),
-    formatPercent(row.share),
+    ...figures.map(([, format]) => format(row)),
   ]);
   return grid(head, body);
 }

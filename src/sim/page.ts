@@ -1,10 +1,9 @@
 import { escapeHtml } from '../http/html.js';
 import { SECOND } from '../policy/units.js';
 import { sumOf } from '../util/sum.js';
-import { formatPercent } from './figures.js';
 import { grid, groupTable, rowTable } from './page-tables.js';
 import { colourKey, type Line, plot } from './plot.js';
-import type { Report } from './results.js';
+import { backendLine, type Report } from './results.js';
 import { timeAxisOf } from './time-axis.js';
 import { coarsened, type Step } from './timeline.js';
 
@@ -71,10 +70,10 @@ const PLOTS: {
     dashed: ({ served, longestWaitMs }) => (served > 0 ? longestWaitMs : null),
   },
   {
-    title: 'Refused a second, and failed by the backend (dashed)',
+    title: 'Refused a second, and failed or given up (dashed)',
     format: onAxis,
     solid: ({ refused }, _, seconds) => refused / seconds,
-    dashed: ({ failed }, _, seconds) => failed / seconds,
+    dashed: ({ failed, gaveUp }, _, seconds) => (failed + gaveUp) / seconds,
   },
 ];
 
@@ -88,7 +87,7 @@ function linesOf(report: Report, measure: Measure | undefined, dashed: boolean):
   const { stepMs, endMs, classes } = report.timeline;
   if (measure === undefined) return [];
   const used = Object.entries(classes).filter(([, steps]) =>
-    steps.some(({ served, refused, failed }) => served + refused + failed > 0),
+    steps.some(({ served, refused, failed, gaveUp }) => served + refused + failed + gaveUp > 0),
   );
   return used.map(([name, steps]) => {
     const values = steps.map((step, index) => {
@@ -135,7 +134,7 @@ export function renderPage({ title, notes, runs, appendix }: Page): string {
   });
   const sections = runs.map(({ name }, run) => {
     const report = reports[run] as Report;
-    const { classes, groups, weights, priorities, backend, timeline } = report;
+    const { classes, groups, weights, priorities, timeline } = report;
     const key = (cls: string): string =>
       `${colourKey(cls, colourOf(report, cls))} <small>${priorities[cls] ? `priority ${priorities[cls]}, ` : ''}weight&nbsp;${weights[cls]}</small>`;
     const classTable = rowTable(
@@ -143,7 +142,7 @@ export function renderPage({ title, notes, runs, appendix }: Page): string {
       Object.entries(classes).map(([cls, row]) => [key(cls), row]),
     );
     return `<h2>${escapeHtml(name)}</h2>
-${backend.busy === null ? '' : `<p>The backend was ${formatPercent(backend.busy)} busy.</p>`}
+<p>${backendLine(report)}</p>
 ${classTable}
 <p>${timeAxisOf(timeline).description}</p>
 <div class="plots">${figures.map((ofRuns) => ofRuns[run]).join('\n')}</div>

@@ -18,6 +18,8 @@ export interface ReplaySettings extends LogOptions {
   backend: BackendModel;
   /** The backend's time for a request whose line has none. */
   workMs?: number | undefined;
+  /** How long a caller waits before it gives up, unless its line shows when it did. */
+  timeoutMs?: number | undefined;
   /** How many times faster than they came the requests arrive. Their work takes as long as it did. */
   speed: number;
   /** Chooses where in its second a request with a whole-second stamp falls. */
@@ -44,7 +46,7 @@ export interface ReplayReport extends Report {
 export async function replay(
   files: readonly string[],
   policy: Policy,
-  { backend, workMs, speed, seed, ...reading }: ReplaySettings,
+  { backend, workMs, timeoutMs, speed, seed, ...reading }: ReplaySettings,
   onProgress?: (done: number) => void,
 ): Promise<ReplayReport> {
   const logs = new MergedLogs(files, reading);
@@ -64,6 +66,7 @@ export async function replay(
       elapsed = entry.time - start;
       simulation.advanceTo(elapsed / speed);
       const request = requests.from(entry);
+      request.timeoutMs ??= timeoutMs;
       request.onResult = onResult;
       simulation.send(request);
     },

@@ -175,6 +175,7 @@ export class Simulation {
   private giveUp(flight: Flight): void {
     const { ticket } = flight;
     if (ticket?.state === 'waiting') this.engine.end(ticket);
+    else if (ticket) this.engine.noteCallerLeft(ticket);
     this.end(flight, 'gaveUp');
   }
 

@@ -44,6 +44,32 @@ test('flags describe the backend', async () => {
   expect(JSON.parse(stdout).classes.default).toMatchObject({ served: 2, failed: 1, p50: 120, p99: 220 });
 });
 
+test('with --timeout, a late answer is not served, in replay or in tune', async () => {
+  const input = 'time,client\n0.0,a\n0.0,b\n0.0,c\n0.0,d';
+  const flags = [
+    '-',
+    '-c',
+    fileWith('fairness: cost'),
+    '--slots',
+    '1',
+    '--work',
+    '100ms',
+    '--timeout',
+    '250ms',
+  ];
+  const page = join(scratch(), 'out.html');
+  const [replayed, tuned] = await Promise.all([
+    fairlane(['replay', ...flags, '--html', page], { input }),
+    fairlane(['tune', ...flags, '--goal', 'default.served>90%'], { input }),
+  ]);
+  expect(replayed.stdout).toMatch(/gave up.*\n.*\ndefault +1 +4 +50.0% +0 +0 +2 /);
+  for (const report of [replayed.stdout, readFileSync(page, 'utf8')]) {
+    expect(report).toContain('gave up');
+    expect(report).toContain('40.0% busy, and 20.0% of its time was useful');
+  }
+  expect(tuned.stdout).toMatch(/^default.served>90% +50.0% +missed/m);
+});
+
 test.for([
   ['replay', 'auto', [], true],
   ['replay', '{ min: 2, max: 8 }', [], true],

@@ -13,6 +13,7 @@ test('prints tables, or JSON that --seed changes', async () => {
   );
   expect(text.stdout).toMatch(/^victim +\d+ +100% /m);
   expect(text.stdout).toMatch(/fairlane +nothing +fifo +global-limit +client-limits/);
+  expect(text.stdout).toMatch(/^backend useful +9\d/m);
   const { groups, compare, backend } = JSON.parse(json.stdout);
   expect(backend.busy).toBeGreaterThan(0.9);
   expect(compare.nothing.groups.victim.sent).toBe(groups.victim.sent);

@@ -170,10 +170,10 @@ describe('a line of the gateway', () => {
     expect(report.classes).toMatchObject({ fresh: { sent: 1 }, default: { sent: 1 }, regulars: { sent: 1 } });
   });
 
-  test('whose client left the queue leaves it again, unless its turn comes sooner', async () => {
-    const lines = [line(0, { work: 3000 }), line(2, { outcome: 'abandoned', work: 0, duration: 1000 })];
+  test('whose client left the queue gives up again, unless its answer comes sooner', async () => {
+    const lines = [line(0, { work: 3000 }), line(5, { outcome: 'abandoned', work: 0, duration: 4000 })];
     const under = async (concurrency) => (await run(lines, { capacity: { concurrency } })).classes.default;
-    expect(await under(1)).toMatchObject({ served: 1, failed: 1 });
-    expect(await under(2)).toMatchObject({ served: 2, failed: 0 });
+    expect(await under(1)).toMatchObject({ served: 1, gaveUp: 1 });
+    expect(await under(2)).toMatchObject({ served: 2, gaveUp: 0 });
   });
 });

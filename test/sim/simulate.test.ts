@@ -35,6 +35,59 @@ test('one slot with exponential work has the latencies of an M/M/1 queue', () =>
   expect(backend.busy).toBeCloseTo(0.5, 1);
 });
 
+describe('a caller with a timeout', () => {
+  const oneSlot = { capacity: { concurrency: 1 }, queue: { target: 'unlimited' } };
+  const alone = (client, policy = oneSlot, more = {}) =>
+    run({ backend: { slots: 1 }, clients: [{ name: 'a', ...client }], ...more }, policy);
+
+  test('leaves the queue, so that its work is never done', () => {
+    const clients = [
+      { name: 'holder', concurrency: 1, work: '5s', stop: '1s' },
+      { name: 'a', rate: '10/s', arrivals: 'even', work: '1s', timeout: '1s', start: '1s', stop: '3s' },
+    ];
+    const { groups, backend } = run({ backend: { slots: 1 }, clients }, oneSlot);
+    expect(groups.a).toMatchObject({ sent: 20, gaveUp: 20, failed: 0 });
+    expect(backend).toEqual({ busy: 0.5, useful: 0.5 });
+  });
+
+  test('leaves its slot held once it has started, and goes on from that moment', () => {
+    // The second request is sent at 2.5 s, and starts when the first one's work ends at 3 s.
+    const { groups, backend } = alone({ concurrency: 1, work: '3s', timeout: '2.5s', stop: '4s' });
+    expect(groups.a).toMatchObject({ sent: 2, served: 0, gaveUp: 2 });
+    expect(backend).toEqual({ busy: 0.6, useful: 0 });
+  });
+
+  test('retries after giving up', () => {
+    const client = { concurrency: 1, think: '1min', work: '1min', timeout: '1s', retry: 'at-once' };
+    expect(alone(client).groups.a).toMatchObject({ sent: 4, gaveUp: 4 });
+  });
+
+  test('that is answered in time makes all the work of the run useful, however long it is', () => {
+    const { groups, backend } = alone({ concurrency: 1, work: '7s', timeout: '8s' }, oneSlot, {
+      warmUp: '2s',
+    });
+    expect(groups.a).toMatchObject({ served: 1, gaveUp: 0 });
+    expect(backend).toEqual({ busy: 1, useful: 1 });
+  });
+
+  test('gets next to nothing from the fifo alternative under a lasting overload', () => {
+    const clients = [{ name: 'a', count: 2, rate: '60/s', work: '100ms', timeout: '5s' }];
+    const scenario = parseScenario(
+      { duration: '1min', warmUp: '30s', backend: { slots: 8 }, clients },
+      'file',
+    );
+    const policy = parsePolicy({ capacity: { concurrency: 8 } });
+    const fifo = alternativesTo(policy, scenario).find(({ name }) => name === 'fifo');
+    expect(simulate(scenario, fifo.policy, fifo).backend.useful).toBeLessThan(0.1);
+    expect(simulate(scenario, policy).backend.useful).toBeGreaterThan(0.95);
+  });
+});
+
+test('a row has the median time to a refusal', () => {
+  const policy = { capacity: { concurrency: 1 }, queue: { maxWait: '2s', target: 'unlimited' } };
+  expect(only({ concurrency: 2, work: '1min' }, {}, policy).refusedP50).toEqual(near(2000, 0.01));
+});
+
 test('shares follow weights, and every request is accounted for', () => {
   const clients = ['gold', 'default'].map((name) => ({ name, class: name, rate: '500/s', cost: 2 }));
   const { classes, weights, refusals, timeline } = run(

@@ -2,20 +2,13 @@ import { printable } from '../../policy/problems.js';
 import {
   assumedShares,
   assumptionLines,
-  challengeFigures,
+  backendLine,
+  figuresFor,
   type Report,
   type ReportRow,
 } from '../../sim/results.js';
 import { servedShare } from '../../sim/tally.js';
-import {
-  type Cell,
-  type Column,
-  formatCount,
-  formatMs,
-  formatPercent,
-  formatTable,
-  type Paint,
-} from './table.js';
+import { type Cell, type Column, formatCount, formatPercent, formatTable, type Paint } from './table.js';
 
 /** The part of a row's requests that was served, coloured by how well that went. */
 export function servedCell(row: ReportRow): Cell {
@@ -35,20 +28,15 @@ export function rowTable(
   const legend = assumptionLines(terms ?? {});
   const hasAssumed = Object.values(rows).some(({ assumed }) => assumed);
   const isRanked = Object.values(priorities).some((priority) => priority !== 0);
-  const ofChallenge = challengeFigures(rows);
-  const figures = [
+  const figures = figuresFor(Object.values(rows));
+  const titles = [
     ...(isRanked ? ['priority'] : []),
     ...(weights ? ['weight'] : []),
     'sent',
     'served',
-    'refused',
-    ...ofChallenge,
-    'failed',
-    'p50',
-    'p99',
-    'share',
+    ...figures.map(([name]) => name),
   ];
-  const columns: Column[] = [{ title, align: 'left' }, ...figures.map((name) => ({ title: name }))];
+  const columns: Column[] = [{ title, align: 'left' }, ...titles.map((name) => ({ title: name }))];
   if (hasAssumed) columns.push({ title: 'assumed', align: 'left' });
   const lines = Object.entries(rows)
     .filter(([, { sent }]) => sent > 0 || !weights)
@@ -58,12 +46,7 @@ export function rowTable(
       ...(weights ? [`${weights[name]}`] : []),
       formatCount(row.sent),
       servedCell(row),
-      formatCount(row.refused),
-      ...ofChallenge.map((figure) => formatCount(row[figure] ?? 0)),
-      formatCount(row.failed),
-      formatMs(row.p50),
-      formatMs(row.p99),
-      formatPercent(row.share),
+      ...figures.map(([, format]) => format(row)),
       ...(hasAssumed ? [{ text: assumedShares(row), style: 'yellow' as const }] : []),
     ]);
   return [formatTable(columns, lines, paint), ...legend.map((line) => paint('yellow', printable(line)))].join(
@@ -71,19 +54,11 @@ export function rowTable(
   );
 }
 
-export function formatBusy({ backend: { busy } }: Report): string {
-  return busy === null ? '-' : formatPercent(busy);
-}
-
 /** How busy the backend was, and why requests were refused. */
 export function summaryOf(report: Report): string {
   const causes = Object.entries(report.refusals).map(([cause, count]) => `${formatCount(count)} ${cause}`);
-  const backend =
-    report.backend.busy === null
-      ? 'The backend had unlimited slots.'
-      : `The backend was ${formatBusy(report)} busy.`;
   return printable(
-    `${backend} ${causes.length > 0 ? `Refused: ${causes.join(', ')}.` : 'Nothing was refused.'}`,
+    `${backendLine(report)} ${causes.length > 0 ? `Refused: ${causes.join(', ')}.` : 'Nothing was refused.'}`,
   );
 }
 
