@@ -13,6 +13,9 @@ import { resultOf, type Verdict } from './verdicts.js';
 
 const SEEDS = 5;
 
+export const seedsFrom = (first: number): number[] =>
+  Array.from({ length: SEEDS }, (_, index) => first + index);
+
 /** Beside 99% served: the victim's p99 in milliseconds, and how busy the backend is to be. */
 export const WANTED = {
   slow: { p99: 150, busy: 0.65 },
@@ -28,6 +31,8 @@ export interface Variation {
   size?: number;
   /** The cap is the backend's slots, and not `auto`. */
   isFixed?: boolean;
+  /** `maxWait` follows `time` too, and the queues' bounds follow `size` upwards. */
+  scalesPolicy?: boolean;
 }
 
 export function example(name: string): Scenario {
@@ -46,6 +51,9 @@ function vary(given: Scenario, { time = 1, size = 1 }: Variation): Scenario {
   for (const client of clients) {
     if (client.rate)
       client.rate = { amount: client.rate.amount * size, windowMs: client.rate.windowMs * time };
+    if (client.burst) client.burst = Math.round(client.burst * size);
+    if (client.concurrency) client.concurrency = Math.round(client.concurrency * size);
+    if (client.timeout) client.timeout *= time;
     client.start *= time;
     if (client.stop) client.stop *= time;
     for (const work of client.work) work.mean *= time;
@@ -53,7 +61,7 @@ function vary(given: Scenario, { time = 1, size = 1 }: Variation): Scenario {
   return scenario;
 }
 
-function runs(
+export function runs(
   given: Scenario,
   variation: Variation,
   seeds: number[],
@@ -61,6 +69,12 @@ function runs(
 ): ReturnType<typeof simulate>[] {
   const scenario = vary(given, variation);
   if (variation.isFixed) policy.capacity.concurrency = scenario.backend.slots;
+  if (variation.scalesPolicy) {
+    const { time = 1, size = 1 } = variation;
+    const { depth, total, maxWait } = policy.queue;
+    const room = Math.max(1, size);
+    policy.queue = { ...policy.queue, depth: depth * room, total: total * room, maxWait: maxWait * time };
+  }
   return seeds.map((seed) => simulate({ ...scenario, seed }, policy));
 }
 
@@ -114,7 +128,7 @@ const VARIATIONS: Record<string, Variation> = {
 
 /** The starter policy in the simulator, on the example scenarios in which a gateway can easily do harm. */
 export const defaults: Part = async ({ seed }) => {
-  const seeds = Array.from({ length: SEEDS }, (_, index) => seed + index);
+  const seeds = seedsFrom(seed);
   const verdicts: Verdict[] = [];
   for (const [name, wanted] of [...Object.entries(WANTED), ['roomy', undefined] as const]) {
     for (const [how, variation] of Object.entries(VARIATIONS)) {

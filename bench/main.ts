@@ -25,6 +25,7 @@ import { redis } from './redis.js';
 import { replay } from './replay.js';
 import { site } from './site/index.js';
 import { SHORTEST_SOAK_MS, soak } from './soak.js';
+import { standingQueues } from './standing-queues.js';
 import { sweep } from './sweep/index.js';
 import { tenants } from './tenants/index.js';
 import { LONG_WORKLOADS, NOISY, WORKLOADS } from './workloads.js';
@@ -35,6 +36,7 @@ const PARTS = {
   overhead,
   sweep,
   defaults,
+  queues: standingQueues,
   flood,
   handover,
   servers,
@@ -58,6 +60,7 @@ type PartName = keyof typeof PARTS;
 /** These run only when named, or with `all`. */
 const LONG: PartName[] = [
   'defaults',
+  'queues',
   'flood',
   'handover',
   'servers',

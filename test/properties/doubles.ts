@@ -26,6 +26,14 @@ class ExpressFirst extends RoundRobin {
   }
 }
 
+class NewestAlways extends RoundRobin {
+  next() {
+    if (!this.isNewestFirst) return super.next();
+    const arrival = (flow) => flow.first.arrivedAt;
+    return this.ordinary.values().reduce((newest, flow) => (arrival(flow) > arrival(newest) ? flow : newest));
+  }
+}
+
 const using = (Order) => (engine) => {
   for (const level of engine.dispatcher.tree.priorities.levels) level.members = new Order();
   for (const cls of engine.classes.all) {
@@ -46,6 +54,30 @@ export function ignoresFloor(engine) {
   engine.dispatcher.tree.priorities.earn = () => {};
 }
 
+/** Changes each trend that the engine makes. */
+const withTrends = (change) => (engine) => {
+  const { shortQueues } = engine;
+  const trendOf = shortQueues.trendOf.bind(shortQueues);
+  shortQueues.trendOf = (node, cls) =>
+    cls.trends.has(node) ? trendOf(node, cls) : change(trendOf(node, cls));
+};
+
+/** Keeps any queue short in which the wait is long. */
+export const ignoresGrowth = withTrends((trend) =>
+  Object.assign(trend, { review: (_, wait) => wait === 'long' }),
+);
+
+/** Never finds out whether the refusals are what keeps a queue short. */
+export const neverPauses = withTrends((trend) =>
+  Object.defineProperty(trend, 'foundAt', { get: () => trend.lostAt, set: () => {} }),
+);
+
+/** Refuses whatever has waited for the target in a class that has a short queue. */
+export function blamesTheClass(engine) {
+  engine.shortQueues.isToBeRefused = () => true;
+}
+
+export const newestAlways = using(NewestAlways);
 export const fifo = using(OldestFirst);
 export const ignoresWeights = using(EqualWeights);
 export const unlimitedExpress = using(ExpressFirst);
