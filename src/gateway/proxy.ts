@@ -3,6 +3,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { Engine } from '../core/engine/engine.js';
 import { Gate } from '../http/gate.js';
 import { Incoming } from '../http/incoming.js';
+import { logOverloads } from '../http/overload-log.js';
 import { splitTarget } from '../http/path.js';
 import { REFUSAL_REASONS } from '../limits/refusal.js';
 import type { Policy } from '../policy/schema.js';
@@ -49,6 +50,7 @@ export class ReverseProxy implements ExchangeOwner {
     this.engine = new Engine(policy, systemClock);
     this.tokenTotals = new TokenTotals(this.engine);
     this.gate = new Gate(this.engine, log);
+    logOverloads(this.engine, log.logger);
     this.connections = new Connections(policy, this.gate.rules.trusted, log);
     this.pool = new ServerPool(policy, this.engine, log.logger);
     this.stopChecks = policy.health && startChecks(this.pool, policy.health);

@@ -1,5 +1,5 @@
 /** After a line, its like are counted for this long and then reported in one. */
-const QUIET_MS = 10_000;
+export const QUIET_MS = 10_000;
 
 export type Logger = Record<'info' | 'warn' | 'error', (fields: object, message: string) => void>;
 

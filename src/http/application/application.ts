@@ -10,6 +10,7 @@ import { systemClock } from '../../util/clock.js';
 import { canonicalAddress, peerAddress } from '../address.js';
 import { Gate } from '../gate.js';
 import type { Incoming } from '../incoming.js';
+import { logOverloads } from '../overload-log.js';
 import type { Verdict } from '../rules.js';
 import { type Logger, SparingLog } from '../sparing-log.js';
 import { groupKeysOf, type Identified } from './identified.js';
@@ -61,6 +62,7 @@ export class Application {
     this.log = new SparingLog(logger);
     this.engine = new Engine(this.parse(policy), systemClock);
     this.gate = new Gate(this.engine, this.log);
+    logOverloads(this.engine, logger);
     this.scheduler = new Scheduler(this.engine, (next) => this.gate.update(this.parse(next)));
     store?.share(this.engine, this.log.onStoreChange);
     this.engine.onClose.push(() => {
