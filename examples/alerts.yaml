@@ -21,10 +21,11 @@ groups:
         annotations:
           summary: "Over 1% of class {{ $labels.class }} waits longer than a second"
 
+      # A queue that is kept short may be empty for a moment, so it counts whatever its length.
       - alert: FairlaneSaturated
         expr: |
           sum without (class) (fairlane_running) >= fairlane_concurrency
-            and sum without (class) (fairlane_queued) > 0
+            and sum without (class) (fairlane_queued + fairlane_short_queues) > 0
         for: 30m
         labels: { severity: warning }
         annotations:

@@ -1,4 +1,5 @@
 import type { Engine } from '../core/engine/engine.js';
+import type { Node } from '../core/tree/node.js';
 import { passIdIn } from '../http/identity.js';
 import { SECOND } from '../policy/units.js';
 import { sumOf } from '../util/sum.js';
@@ -42,6 +43,8 @@ export interface Member extends Parts {
   clients: number;
   noisy: number;
   hurt: number;
+  /** Whether its own queue is kept short. */
+  short: boolean;
   /** Only a group has them. */
   members?: Members;
 }
@@ -57,6 +60,13 @@ export interface Shares {
   crowds: string[];
   hurt: Parties;
   groups: Members;
+}
+
+/** The scheduler's node at a depth below the class, on the way to a client's queue. */
+function scheduledAt({ usage }: Leaf, depth: number): Node {
+  let node: Node = usage.queue;
+  for (let level = usage.group.length; level > depth; level--) node = node.parent as Node;
+  return node;
 }
 
 /** Judges the recent traffic of these clients against the shares that the policy gives them. */
@@ -91,17 +101,18 @@ export function sharesOf(engine: Engine, usages: Usage[]): Shares {
     classes: [...new Set(leaves.map(classOf))],
     first: leaves.slice(0, LISTED).map(partyOf),
   });
-  const memberOf = (node: ShareNode): Member => ({
+  const memberOf = (node: ShareNode, depth: number): Member => ({
     key: node.key,
     class: classOf(node.leaves[0] as Leaf),
     clients: node.leaves.length,
     noisy: node.leaves.filter((leaf) => noisy.has(leaf)).length,
     hurt: node.leaves.filter((leaf) => hurt.has(leaf)).length,
+    short: scheduledAt(node.leaves[0] as Leaf, depth).isShort,
     ...partsOf(node),
-    ...(!(node instanceof Leaf) && { members: membersOf(node.members) }),
+    ...(!(node instanceof Leaf) && { members: membersOf(node.members, depth + 1) }),
   });
   /** Those with a verdict come first, and then those that ask most. */
-  const membersOf = (nodes: ShareNode[]): Members => {
+  const membersOf = (nodes: ShareNode[], depth = 0): Members => {
     const ranked = nodes
       .map((node) => ({
         node,
@@ -109,7 +120,7 @@ export function sharesOf(engine: Engine, usages: Usage[]): Shares {
         asks: partsOf(node).asks,
       }))
       .sort((a, b) => b.judged - a.judged || b.asks - a.asks);
-    return { count: nodes.length, first: ranked.slice(0, LISTED).map(({ node }) => memberOf(node)) };
+    return { count: nodes.length, first: ranked.slice(0, LISTED).map(({ node }) => memberOf(node, depth)) };
   };
   const excessOf = ({ demand, due, charge, usage }: Leaf): number =>
     demand - due + usage.overLimit.at(now) * charge;

@@ -16,6 +16,9 @@ export interface ClassSnapshot extends ClassStats {
   waitingClients: number;
   /** The outermost groups, and the clients in no group, that have a request waiting. */
   waitingMembers: number;
+  /** The queues of its clients and groups that are kept short, and its own if it is: then `short` is true. */
+  shortQueues: number;
+  short: boolean;
   /** Whether a cap on the class, or on each of its clients, may keep it below its weight's share. */
   capped: boolean;
   /** Null, here and below, is unlimited. */
@@ -66,6 +69,8 @@ export function snapshotOf(engine: Engine): Snapshot {
     counters,
     waitingQueues,
     waitingMembers,
+    shortQueues,
+    isShort,
   }: TrafficClass): [string, ClassSnapshot] => [
     name,
     {
@@ -76,6 +81,8 @@ export function snapshotOf(engine: Engine): Snapshot {
       reserve: settings.reserve,
       waitingClients: waitingQueues,
       waitingMembers,
+      shortQueues,
+      short: isShort,
       capped:
         Math.min(settings.concurrency, settings.clientConcurrency) < Infinity ||
         (settings.refill ?? settings.pace) !== undefined,

@@ -4,7 +4,7 @@ import { passIdIn } from '../http/identity.js';
 import type { RefusalReason } from '../limits/refusal.js';
 import { possibleKeys } from './client-keys.js';
 import { type LimitRow, limitsOfClient } from './client-limits.js';
-import { Watchlist } from './watchlist.js';
+import { type ShortQueue, shortQueueOf, Watchlist } from './watchlist.js';
 
 export interface RefusalRow {
   reason: RefusalReason;
@@ -27,6 +27,7 @@ export interface Story {
   standing: 'pass' | 'regular' | 'new' | 'known';
   queued: number;
   running: number;
+  short: ShortQueue;
   limits: LimitRow[];
   lastRefusal: RefusalRow | null;
 }
@@ -61,6 +62,7 @@ export async function storyOf(engine: Engine, key: string): Promise<Story | unde
     standing: standingOf(engine, key, group),
     queued: client?.waiting ?? 0,
     running: client?.running ?? 0,
+    short: shortQueueOf(client),
     limits,
     lastRefusal: lastRefusal ? refusalRowOf(lastRefusal, engine.clock.now()) : null,
   };

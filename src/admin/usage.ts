@@ -63,7 +63,9 @@ export class Usage {
   /** What has befallen it lately, the gravest first. A long wait counts before it is over. */
   troubles(now: number): Trouble[] {
     const { first } = this.queue;
-    if (first !== undefined && now - first.arrivedAt >= LONG_WAIT_MS) this.note('delayed', now);
+    // In a short queue the oldest is last.
+    const oldestAt = first ? Math.min(first.arrivedAt, first.ahead.arrivedAt) : now;
+    if (now - oldestAt >= LONG_WAIT_MS) this.note('delayed', now);
     const { troubledAt } = this;
     if (troubledAt === undefined) return [];
     return TROUBLES.filter((trouble) => now - (troubledAt[trouble] ?? -Infinity) < LATELY_MS);

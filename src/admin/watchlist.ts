@@ -1,7 +1,8 @@
 import type { Account } from '../core/capacity/account.js';
-import type { Client, LastRefusal, Ticket } from '../core/capacity/state.js';
+import type { Client, LastRefusal, Queue, Ticket } from '../core/capacity/state.js';
 import type { Engine } from '../core/engine/engine.js';
 import type { Observer, Sender, TokenCounts } from '../core/engine/observer.js';
+import { Group, type Node } from '../core/tree/node.js';
 import { passIdIn } from '../http/identity.js';
 import { causeOf, type Refusal } from '../limits/refusal.js';
 import { SECOND } from '../policy/units.js';
@@ -92,6 +93,7 @@ export interface ClientRow {
   rate: number;
   queued: number;
   running: number;
+  short: ShortQueue;
   /** Without those that were challenged or denied. */
   refused: number;
   challenged: number;
@@ -103,6 +105,19 @@ export interface ClientRow {
   limited: boolean;
   retryAfterMs: number;
   reason: string | null;
+}
+
+/** Whose queue is kept short: a client's own, or else that of a group or class that it is in. */
+export type ShortQueue = 'client' | 'group' | 'class' | null;
+
+export function shortQueueOf(client: Client | undefined): ShortQueue {
+  const queues: Queue[] = [];
+  for (let queue = client?.queues; queue !== undefined; queue = queue.sibling) queues.push(queue);
+  const isInShortGroup = ({ parent }: Node): boolean =>
+    parent instanceof Group && (parent.isShort || isInShortGroup(parent));
+  if (queues.some(({ isShort }) => isShort)) return 'client';
+  if (queues.some(isInShortGroup)) return 'group';
+  return queues.some(({ cls }) => cls.isShort) ? 'class' : null;
 }
 
 type Score = (entry: Entry) => number;
@@ -250,6 +265,7 @@ export class Watchlist implements Observer {
       rate: (requests.at(now) * SECOND) / MEMORY_MS,
       queued: client?.waiting ?? 0,
       running: client?.running ?? 0,
+      short: shortQueueOf(client),
       refused: entry.refused,
       challenged: entry.challenged,
       denied: entry.denied,

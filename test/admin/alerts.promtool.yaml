@@ -23,6 +23,12 @@ tests:
       - { series: 'fairlane_running{instance="two",class="free"}', values: 3+0x40 }
       - { series: 'fairlane_queued{instance="two",class="free"}', values: 9+0x40 }
       - { series: 'fairlane_concurrency{instance="two"}', values: 4+0x40 }
+      - { series: 'fairlane_running{instance="three",class="free"}', values: 4+0x40 }
+      - { series: 'fairlane_queued{instance="three",class="free"}', values: 3+0x19 0 3+0x19 }
+      - { series: 'fairlane_concurrency{instance="three"}', values: 4+0x40 }
+      - { series: 'fairlane_short_queues{instance="one",class="free"}', values: 0+0x40 }
+      - { series: 'fairlane_short_queues{instance="two",class="free"}', values: 1+0x40 }
+      - { series: 'fairlane_short_queues{instance="three",class="free"}', values: 1+0x40 }
       - { series: 'fairlane_reload_failures_total{instance="one"}', values: 0 0 0 1+0x37 }
       - { series: 'fairlane_reload_failures_total{instance="two"}', values: 1+0x40 }
       - { series: 'fairlane_server_state{instance="one",server="lost",state="up"}', values: 0+0x40 }
@@ -50,6 +56,8 @@ tests:
         exp_alerts:
           - exp_labels: { instance: one, severity: warning }
             exp_annotations: { summary: Every slot of one has been taken for half an hour }
+          - exp_labels: { instance: three, severity: warning }
+            exp_annotations: { summary: Every slot of three has been taken for half an hour }
       - alertname: FairlaneUpstreamFaults
         eval_time: 15m
         exp_alerts:

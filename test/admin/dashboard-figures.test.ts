@@ -10,14 +10,14 @@ import { Watchlist } from '../../src/admin/watchlist.js';
 import { ManualClock } from '../../src/core/api/manual-clock.js';
 import { createScheduler, engineOf } from '../../src/core/api/scheduler.js';
 
-/** What the page makes of ten seconds of steady traffic through four slots, in virtual time. */
-function watch(policy, senders) {
+/** What the page makes of some seconds of steady traffic through four slots, in virtual time. */
+function watch(policy, senders, untilMs = 10_000) {
   const clock = new ManualClock();
   const base = { capacity: { concurrency: 4 }, queue: { depth: 20, total: 500, maxWait: 500 } };
   const engine = engineOf(createScheduler({ ...base, ...policy }, { clock }));
   const [watchlist, history] = [Watchlist.of(engine), new History()];
   let figures: Figures;
-  for (let ms = 0; ms <= 10_000; ms++) {
+  for (let ms = 0; ms <= untilMs; ms++) {
     for (const {
       name,
       class: cls = 'default',
@@ -46,6 +46,7 @@ function watch(policy, senders) {
   const classes = Object.fromEntries(figures.classes.map((cls) => [cls.name, cls]));
   return {
     classes,
+    clients: Object.fromEntries(figures.clients.map((row) => [row.client, row])),
     shares: figures.now.shares,
     backend: backend(figures),
     cause: cause(figures),
@@ -198,6 +199,54 @@ describe('the verdicts', () => {
     ],
   ])('%s', (_title, policy, senders, noisy, hurt) => {
     expect(watch(policy, senders)).toMatchObject({ cause: { headline: noisy }, harm: { headline: hurt } });
+  });
+});
+
+describe('with short queues', () => {
+  const policy = { queue: { depth: 1000, maxWait: '6s', target: 'auto' } };
+  const light = { name: 'light', every: 101 };
+  const overload = { headline: expect.stringMatching(/^Overload: [34]\d\d\/s served/), tone: 'warn' };
+
+  test('a flood is an overload though few wait, and only its queue is short', () => {
+    const seen = watch(policy, [light, flood], 6000);
+    expect(seen.classes.default).toMatchObject({ now: { shortQueues: 1, short: false } });
+    expect(seen.clients).toMatchObject({ flood: { short: 'client' }, light: { short: null } });
+    expect(seen).toMatchObject({
+      backend: overload,
+      cause: { headline: 'flood' },
+      harm: { headline: 'Only the noisy' },
+    });
+  });
+
+  test('a crowd makes its class short, and those refused are hurt', () => {
+    const seen = watch(policy, [{ name: 'key', every: 1, rotate: true }], 6000);
+    expect(new Set(Object.values(seen.clients).map(({ short }) => short))).toEqual(new Set(['class']));
+    expect(seen).toMatchObject({
+      classes: { default: { now: { short: true } } },
+      backend: overload,
+      cause: { headline: 'Many clients in default' },
+      harm: { headline: expect.stringMatching(/clients in default/) },
+    });
+  });
+
+  test("a crowd in a group makes the group's queue short, and not its neighbour's", () => {
+    const crowd = { name: 'key', every: 1, rotate: true, group: ['big'] };
+    const { shares, clients } = watch(policy, [{ ...light, group: ['small'] }, crowd], 6000);
+    expect(shares.groups.first).toMatchObject([
+      { key: 'big', short: true },
+      { key: 'small', short: false },
+    ]);
+    expect(new Set(Object.values(clients).map(({ short }) => short))).toEqual(new Set(['group', null]));
+  });
+
+  test("a client over its own cap has a short queue, which is not the backend's overload", () => {
+    const { backend, clients } = watch({ ...policy, perClient: { concurrency: 1 } }, [flood], 6000);
+    expect([backend.tone, clients.flood.short]).toEqual(['plain', 'client']);
+  });
+
+  test('an overload that has ended is not shown', () => {
+    const { backend, clients } = watch(policy, [light, { ...flood, until: 4000 }]);
+    expect([backend.tone, clients.flood.short]).toEqual(['plain', null]);
   });
 });
 

@@ -86,6 +86,12 @@ export function readingsOf(engine: Engine): Reading[] {
       perClass((cls) => cls.waiting),
     ),
     metric(
+      'short_queues',
+      'gauge',
+      'Queues that are kept short because they would not drain: those of clients, of groups and of the class itself.',
+      perClass((cls) => cls.shortQueues),
+    ),
+    metric(
       'running',
       'gauge',
       'Requests that hold a slot.',

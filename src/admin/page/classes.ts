@@ -82,6 +82,11 @@ function noteOn(cls: ClassFigures): string {
   return cls.denied > 0 ? `${demandOf(cls)}; ${rate(cls.denied)} denied` : demandOf(cls);
 }
 
+function shortQueuesIn({ now: { short, shortQueues } }: ClassFigures): string {
+  if (short) return 'short as a whole';
+  return shortQueues > 0 ? `${count(shortQueues)} short ${shortQueues === 1 ? 'queue' : 'queues'}` : '';
+}
+
 function termsOf({ now: { priority, reserve } }: ClassFigures): string {
   const slots = `${count(reserve)} ${reserve === 1 ? 'slot' : 'slots'} reserved`;
   return [priority !== 0 && `priority ${priority}`, reserve > 0 && slots].filter(Boolean).join(', ');
@@ -97,6 +102,7 @@ const rows = new Rows<{ cls: ClassFigures; index: number; askedAt: number }>('#c
     fill(row, {
       name,
       note: noteOn(cls),
+      short: shortQueuesIn(cls),
       terms: termsOf(cls),
       share: percent(cls.share),
       due: percent(cls.due),

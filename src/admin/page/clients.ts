@@ -18,7 +18,8 @@ function identify(row: HTMLElement, { client, classIndex }: Item): void {
   tint(row, classIndex);
   const group = client.group.length > 0 ? `in ${client.group.map(shortKey).join(' › ')}` : '';
   const earned = client.pass ? 'has a pass' : client.regular ? 'regular' : '';
-  const standing = [earned, client.denied > 0 && `${count(client.denied)} denied`].filter(Boolean).join(', ');
+  const denied = client.denied > 0 && `${count(client.denied)} denied`;
+  const standing = [earned, client.short === 'client' && 'short queue', denied].filter(Boolean).join(', ');
   const { inputTokens: input, outputTokens: output } = client;
   fill(row, {
     name: shortKey(client.client),

@@ -15,9 +15,9 @@ let latest: Figures;
 
 const idOf = ({ member, path }: Line): string => JSON.stringify([...path, member.members !== undefined]);
 
-function verdictOn({ members, noisy, hurt }: Member): string {
+function verdictOn({ members, noisy, hurt, short }: Member): string {
   const told = (n: number, word: string): string | false => n > 0 && (members ? `${count(n)} ${word}` : word);
-  return [told(noisy, 'noisy'), told(hurt, 'hurt')].filter(Boolean).join(', ');
+  return [told(noisy, 'noisy'), told(hurt, 'hurt'), short && 'short queue'].filter(Boolean).join(', ');
 }
 
 function sizeOf({ members, clients }: Member, isOpen: boolean): string {

@@ -15,10 +15,15 @@ const STANDINGS: Record<Story['standing'], string> = {
   new: 'Newcomer',
   known: 'Seen before',
 };
+const SHORT_QUEUES: Record<NonNullable<Story['short']>, string> = {
+  client: 'Kept short. It keeps sending more than it is served, so the excess is refused early.',
+  group: "Its group's is kept short. The members together keep sending more than they are served.",
+  class: "Its class's is kept short. The clients together keep sending more than they are served.",
+};
 const CAUSES: Record<RefusalRow['reason'], string> = {
   limit: 'It was over a limit',
   'queue-full': 'It had too many requests waiting',
-  timeout: 'Its request waited too long',
+  timeout: 'Its request did not get a turn in time',
   overloaded: 'The service was overloaded',
   closing: 'The service was shutting down',
   store: 'The store did not answer',
@@ -72,6 +77,7 @@ function show(story: Story): void {
     'in-groups': group.map(shortKey).join(' › ') || 'None',
     'its-standing': STANDINGS[story.standing],
     open: `${count(story.running)} running, ${count(story.queued)} waiting`,
+    'its-queue': story.short ? SHORT_QUEUES[story.short] : 'First in, first out',
     'last-refusal': describe(story),
     source: limits.some(({ shared }) => shared) ? 'Shared by all gateways' : 'As counted here',
   });

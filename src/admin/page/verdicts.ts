@@ -173,6 +173,15 @@ function connectionWords({ connections }: Figures['now']): string {
   return ` Connections: ${count(open)}${max === null ? '' : ` of ${count(max)}`}${shed > 0 ? `, ${count(shed)} shed` : ''}.`;
 }
 
+/** Short queues keep the waits small and the queues nearly empty, so nothing else on the card would show an overload. */
+function overloadIn({ classes, now: { running, concurrency } }: Figures): string | false {
+  // While slots are free, it may be only a cap of the class's own that holds it back.
+  const isFull = running >= (concurrency ?? Infinity);
+  const short = classes.filter(({ now }) => now.shortQueues > 0 && (isFull || !now.capped));
+  const refused = sum(short, (cls) => cls.refused + cls.challenged);
+  return refused > 0 && `Short queues in ${namesOf(short)} refuse ${rate(refused)}.`;
+}
+
 export function backend(figures: Figures): Verdict {
   const { now, classes } = figures;
   const slots =
@@ -187,10 +196,12 @@ export function backend(figures: Figures): Verdict {
     return { headline: 'No request has ended lately', detail: load, tone: 'warn' };
   const failed = sum(classes, failedIn) > 0 && `${failuresIn(classes)}.`;
   const down = now.servers?.filter(({ state }) => state === 'down').length ?? 0;
+  const served = `${rate(sum(classes, ({ served }) => served))} served`;
+  const overload = overloadIn(figures);
   return {
-    headline: `${rate(sum(classes, ({ served }) => served))} served`,
-    detail: sentences(failed, down > 0 && `Servers down: ${down}.`, load),
-    tone: failed || down > 0 ? 'warn' : 'plain',
+    headline: overload ? `Overload: ${served}` : served,
+    detail: sentences(overload, failed, down > 0 && `Servers down: ${down}.`, load),
+    tone: overload || failed || down > 0 ? 'warn' : 'plain',
   };
 }
 
