@@ -20,6 +20,7 @@ import { chosenPolicy, configOption } from './chosen-policy.js';
 import { type Metering, meteringWords } from './output/cost-words.js';
 import { type DescribedLimit, described } from './output/limit-words.js';
 import { conditionWords } from './output/match-words.js';
+import { type QueueReport, queueReportOf, queueWords } from './output/queue-words.js';
 
 interface Options {
   config?: string;
@@ -42,6 +43,8 @@ interface Explanation extends Metering {
   /** The indexes of the rules that matched. */
   rules: number[];
   limits: DescribedLimit[];
+  /** Null if the request is exempt or denied, or `dryRun` is on. */
+  queue: QueueReport | null;
   exempt: boolean;
   denial: { status: number; message: string } | null;
   /** Null if the policy has no `jwt`. A request without a token has neither claims nor a failure. */
@@ -160,9 +163,8 @@ async function explain(policy: Policy, request: Incoming, options: Options): Pro
   const { claims = null, failure = null } = request.token ?? {};
   const isFree = exempt || denial !== undefined;
   const priority = policy.classes[name]?.priority ?? 0;
-  const limits = isFree
-    ? []
-    : joinLimits(verdict.limits ?? [], classSettingsOf(policy).get(name)?.limits ?? []);
+  const settings = isFree ? undefined : classSettingsOf(policy).get(name);
+  const limits = isFree ? [] : joinLimits(verdict.limits ?? [], settings?.limits ?? []);
   return {
     client,
     group,
@@ -173,6 +175,7 @@ async function explain(policy: Policy, request: Incoming, options: Options): Pro
     costField: isFree ? null : (verdict.costField ?? null),
     rules,
     limits: limits.map((limit) => described(verdict.replaceLimit?.(limit) ?? limit)),
+    queue: settings && !policy.dryRun ? queueReportOf(settings) : null,
     exempt,
     denial: denial ? { status: denial.status, message: describeRefusal(denial) } : null,
     jwt: policy.jwt ? { claims, failure } : null,
@@ -219,6 +222,7 @@ function formatExplanation(policy: Policy, explanation: Explanation): string {
     rules: rules.map((index) => `rules[${index}] ${summarize(policy.rules[index] as Rule)}`),
     limits: limits.map(({ name, description }) => `"${name}" ${description}`),
   };
+  if (explanation.queue) fields.queue = [queueWords(explanation.queue)];
   if (denial) fields.denied = [`${denial.status} ${denial.message}`];
   else if (exempt) fields.exempt = ['no limit, no queue and no slot'];
   else if (holdStreams) fields.streams = ['hold their slot until they end'];

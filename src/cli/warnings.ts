@@ -22,6 +22,7 @@ export interface Warning extends Problem {
     | 'cost-never-fits'
     | 'starved-class'
     | 'short-max-wait'
+    | 'idle-target'
     | 'idle-priority'
     | 'no-group'
     | 'no-challenge'
@@ -54,6 +55,7 @@ export function warningsOf(written: Policy): Warning[] {
     ...costsThatNeverFit(policy, classes),
     ...starvedClasses(policy, reached),
     ...shortWaits(policy, reached),
+    ...idleTargets(policy, classes),
     ...idlePriorities(policy),
     ...limitsWithoutGroups(policy),
     ...challengeMistakes(policy),
@@ -253,5 +255,28 @@ function* shortWaits({ queue }: Policy, classes: Classes): Generator<Warning> {
     const fits = Math.floor((maxWait * pace.amount) / pace.windowMs);
     const message = `a queue of ${depth} paced at ${formatRate(pace)} takes ${needed} to drain, but maxWait is ${formatDuration(maxWait)}; raise queue.maxWait to ${needed}, or lower queue.depth to ${fits}`;
     yield { code: 'short-max-wait', path: ['classes', name], message };
+  }
+}
+
+/** A target that classes inherit is idle only if it is so in all of them. */
+function* idleTargets(policy: Policy, classes: Classes): Generator<Warning> {
+  const all = [...classes];
+  const hasOwn = (name: string): boolean => policy.classes[name]?.queue?.target !== undefined;
+  const owners: [path: Path, users: ClassSettings[]][] = [
+    [[], all.filter(([name]) => !hasOwn(name)).map(([, settings]) => settings)],
+    ...all
+      .filter(([name]) => hasOwn(name))
+      .map(([name, settings]): [Path, ClassSettings[]] => [['classes', name], [settings]]),
+  ];
+  for (const [path, users] of owners) {
+    const [first] = users;
+    if (first === undefined || first.target === 'auto' || first.target === Infinity) continue;
+    const { target, depth, maxWait } = first;
+    if (users.some((user) => user.depth > 0 && target < user.maxWait)) continue;
+    const message =
+      depth === 0
+        ? 'with depth: 0 nothing waits, so this has no effect; take it out, or raise queue.depth'
+        : `a request is refused at maxWait, ${formatDuration(maxWait)}, before it has waited this long; lower it, or take it out for auto`;
+    yield { code: 'idle-target', path: [...path, 'queue', 'target'], message };
   }
 }

@@ -15,10 +15,21 @@ describe('check', () => {
     const { code, stdout } = await fairlane(['check', '--json']);
     expect(code).toBe(0);
     expect(JSON.parse(stdout)).toMatchObject({
-      classes: { default: { share: expect.closeTo(8 / 15) } },
+      classes: { default: { share: expect.closeTo(8 / 15), queue: { targetMs: 500, autoTarget: true } } },
       regularAfterMs: 1000,
       warnings: [],
     });
+  });
+
+  it("states the queues, and each class's that differs", async () => {
+    const file = fileWith(`
+      queue: { target: 2s }
+      classes: { paid: {}, jobs: { queue: { target: unlimited } }, bots: { queue: { depth: 0 } } }`);
+    expect((await fairlane(['check', '--config', file])).stdout).toContain(`
+  class jobs: 100 per client may wait up to 10s; never kept short
+  class bots: nothing waits
+  other classes: 100 per client may wait up to 10s; 2s in a queue that will not drain
+`);
   });
 
   it('states a bound on connections', async () => {
@@ -104,6 +115,11 @@ it.each([
   [`perClient: { concurrency: 1 }, classes: { a: { priority: 1 } }, ${TO_A}`, ['idle-priority']],
   [`${SLOTS}, rules: [{ group: [], limits: [{ rate: 1/s, per: group }] }]`, ['no-group']],
   [`${SLOTS}, rules: [{ group: network }], limits: [{ rate: 1/s, per: group }]`, []],
+  [`${SLOTS}, queue: { target: 10s }`, ['idle-target']],
+  [`${SLOTS}, queue: { target: 1s, depth: 0 }`, ['idle-target']],
+  [`${SLOTS}, classes: { a: { queue: { target: 1min } } }, ${TO_A}`, ['idle-target']],
+  [`${SLOTS}, queue: { target: 10s }, classes: { a: { queue: { maxWait: 1min } } }, ${TO_A}`, []],
+  [`${SLOTS}, queue: { target: unlimited }`, []],
   ['perClient: { rate: 1/s }, queue: { depth: 11 }', ['short-max-wait']],
   ['perClient: { rate: 1/s }, queue: { depth: 10 }', []],
 ])('for { %s } warns of %j', (fields, codes) =>

@@ -20,12 +20,18 @@ it('gives the class, cost, rules and limits of a request', async () => {
     cost: 5,
     rules: [1, 2],
     limits: [{ name: 'search' }, { name: 'plan' }, { name: 'all' }],
+    queue: { depth: 100, maxWaitMs: 10_000, targetMs: 167, autoTarget: true },
   });
 });
 
 it('believes only a trusted proxy, and gives an exempt request no limits', async () => {
   const from = (ip) => json(explain('/health', '--ip', ip, '-H', 'X-Forwarded-For: 192.0.2.9', '--json'));
-  expect(await from('10.0.0.1')).toMatchObject({ client: '192.0.2.9', exempt: true, limits: [] });
+  expect(await from('10.0.0.1')).toMatchObject({
+    client: '192.0.2.9',
+    exempt: true,
+    limits: [],
+    queue: null,
+  });
   expect(await from('192.0.2.1')).toMatchObject({ client: '192.0.2.1' });
 });
 

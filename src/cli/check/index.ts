@@ -11,6 +11,7 @@ import { formatDuration, formatRate } from '../../policy/units.js';
 import { chosenPolicy, configOption } from '../chosen-policy.js';
 import { type Metering, meteringWords } from '../output/cost-words.js';
 import { type DescribedLimit, described } from '../output/limit-words.js';
+import { type QueueReport, queueReportOf, queueWords } from '../output/queue-words.js';
 import { type Column, formatPercent, formatTable, type Paint, painter } from '../output/table.js';
 import { type Warning, warningsOf } from '../warnings.js';
 import {
@@ -37,6 +38,7 @@ interface ClassReport {
   /** With `CROWD` of them. */
   crowdedShare: number;
   caps: string[];
+  queue: QueueReport;
 }
 
 interface PolicyReport extends ServersReport {
@@ -94,6 +96,7 @@ function reportOn(policy: Policy): PolicyReport {
       share: shares.get(name) ?? 0,
       crowdedShare: crowded.get(name) ?? 0,
       caps: capsOf(own),
+      queue: queueReportOf(own),
     },
   ]);
 
@@ -162,6 +165,16 @@ function formatClasses(policy: Policy, classes: PolicyReport['classes'], paint: 
   return firstOf(rows, (shown) => formatTable(columns, shown, paint));
 }
 
+/** A class has a line of its own only if its queue differs from that of `default`. */
+function formatQueues(classes: PolicyReport['classes']): string {
+  const usual = queueWords((classes.default as ClassReport).queue);
+  const others = Object.entries(classes)
+    .filter(([, { queue }]) => queueWords(queue) !== usual)
+    .map(([name, { queue }]) => printable(`  class ${name}: ${queueWords(queue)}`));
+  const lines = [...others, `  ${others.length > 0 ? 'other classes' : 'every class'}: ${usual}`];
+  return `Queues (queue.depth, maxWait and target):\n${firstOf(lines, (shown) => shown.join('\n'))}`;
+}
+
 function priorityWords({ priorityFloor }: Policy): string {
   const floor =
     priorityFloor > 0
@@ -228,6 +241,7 @@ function formatReport(
     isBounded(policy)
       ? `Shares are of ${policy.fairness === 'time' ? "the backend's time" : 'the cost served'}. What a class does not use goes to the others.`
       : 'These shares apply only once there is a top-level capacity to share.',
+    formatQueues(classes),
     formatServers(policy, rest),
     hasPriorities(policy) && priorityWords(policy),
     regularAfterMs !== null &&
