@@ -2,7 +2,7 @@
 upstream: http://127.0.0.1:3000
 capacity: { concurrency: 4 } # the backend's workers
 fairness: time
-queue: { depth: 1000, maxWait: 30s }
+queue: { depth: 1000, maxWait: 30s } # room for a burst; a swarm's queue is kept short
 client:
   trustProxy: [127.0.0.1] # the proxy that ends TLS
   newFor: 1s

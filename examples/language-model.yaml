@@ -4,7 +4,7 @@ upstreamHost: upstream # Ollama refuses any Host but its own
 listen: 127.0.0.1:4000
 tokens: true
 capacity: { concurrency: 2 } # as many as the server generates at once
-queue: { depth: 20, maxWait: 5min }
+queue: { maxWait: 5min } # a batch may wait this long; a queue that will not drain is kept short
 timeouts: { response: 10min, idle: 10min, drain: 10min }
 classes:
   teams:

@@ -3,7 +3,7 @@ upstream: http://127.0.0.1:3000
 capacity: { concurrency: 4 } # the backend's workers
 fairness: time # share the workers' time, and keep room for quick calls beside slow ones
 weightPer: client # each organisation counts for its plan's weight
-queue: { depth: 20 }
+queue: { depth: 20 } # a waiting request holds some of its organisation's budget
 
 jwt:
   jwks: https://id.example/jwks.json

@@ -2,7 +2,6 @@
 upstream: http://127.0.0.1:3000
 capacity: { concurrency: 4 }
 fairness: time
-queue: { depth: 20, total: 500, maxWait: 500ms }
 client: { key: [header:x-api-key, ip] }
 classes:
   paid: { weight: 4, weightPer: client }

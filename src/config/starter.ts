@@ -8,7 +8,7 @@ const SCHEMA = './node_modules/fairlane/dist/policy.schema.json';
 export const STARTER_POLICY = `# yaml-language-server: $schema=${SCHEMA}
 #
 # A fairlane policy. It sets no limits: while the backend has room nobody waits,
-# and when it has none, only those who ask for more than their share do.
+# and when it has none, only those who ask for more than their share wait or are refused.
 #
 #   fairlane check --config fairlane.yaml           what this policy does
 #   fairlane explain --config fairlane.yaml /a/url  what one request gets
@@ -26,8 +26,9 @@ capacity:
 # Share the backend's time, so that a slow request counts for more than a quick one.
 fairness: time
 
-# Requests wait only while the backend is full. The queues are long, so that
-# nothing is refused that the backend would have got through by itself.
+# Requests wait only while the backend is full. A queue that will drain, such as a
+# burst, may be this long. One that will not is kept short: its newest requests go
+# first, and the rest are refused after half a second ("target", a sixtieth of maxWait).
 queue: { depth: 1000, maxWait: 30s }
 
 client:

@@ -65,9 +65,9 @@ it('keeps a slot for as long as its stream runs', async () => {
   await eventually(() => expect(held).toHaveLength(2));
   for (const { response } of held)
     response.writeHead(200, { 'content-type': 'text/event-stream' }).write('data: {"usage":null}\n\n');
-  // The queue holds 20, so exactly one refusal shows that all the others wait.
+  // The queue holds 100, so exactly one refusal shows that all the others wait.
   const statuses = [];
-  for (let i = 0; i < 21; i++)
+  for (let i = 0; i < 101; i++)
     ask('SUPPORT_KEY_1').then(
       ({ status }) => statuses.push(status),
       () => {},
