@@ -58,7 +58,7 @@ test('the walk-through in the docs gives what it shows', async () => {
   }
   expect(codes).toEqual([0, 1]);
   const [policy, tuned] = ['policy.yaml', 'tuned.yaml'].map((name) => readFileSync(join(cwd, name), 'utf8'));
-  expect(tuned).toBe(policy.replace('checkout: { weight: 1 }', 'checkout: { weight: 4 }'));
+  expect(tuned).toBe(policy.replace('checkout: { weight: 1 }', 'checkout: { weight: 3 }'));
 });
 
 test('--json has what simulate gives for the written policy, and --html both runs', async () => {

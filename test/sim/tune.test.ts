@@ -24,6 +24,11 @@ function tuned(rates, goals, written = {}, slots = 4) {
   });
 }
 
+test('a latency goal is not met by starving its class', async () => {
+  const { before, after } = await tuned({ a: '45/s', b: '95/s' }, ['a.p50<300ms', 'b.served>90%']);
+  expect(after.classes.a.served).toBeGreaterThan(0.98 * before.classes.a.served);
+});
+
 describe('goals', () => {
   test.each([
     ['a.p99<100ms', { class: 'a', figure: 'p99', side: 'below', bound: 100, inclusive: false }],

@@ -2,7 +2,14 @@ import { printable } from '../../policy/problems.js';
 import { formatRate } from '../../policy/units.js';
 import type { Report } from '../../sim/results.js';
 import { type Capacity, MOST_GROWTH } from '../../sim/tune/capacity.js';
-import { figureOf, type Goal, isLatency, isMet, servedOfAllowed } from '../../sim/tune/goals.js';
+import {
+  figureOf,
+  type Goal,
+  isLatency,
+  isMet,
+  NOTABLE_LOSS,
+  servedOfAllowed,
+} from '../../sim/tune/goals.js';
 import type { Weights } from '../../sim/tune/trials.js';
 import type { Tuning } from '../../sim/tune/tune.js';
 import { jsonOf, rowTable, summaryOf } from '../output/report-tables.js';
@@ -16,7 +23,6 @@ import {
   type Paint,
 } from '../output/table.js';
 
-const NOTABLE_LOSS = 0.01;
 const LIST = new Intl.ListFormat('en-GB');
 
 function changesOf(present: Weights, weights: Weights): string[] {

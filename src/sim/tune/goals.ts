@@ -12,6 +12,9 @@ const NONE_SERVED = 20;
 /** The shortfall of `<` or `>` on exactly its bound. */
 const HAIR = 1e-6;
 
+/** A fall in the part of a class that is served which is more than chance. */
+export const NOTABLE_LOSS = 0.01;
+
 /** A promise to one class, such as `paid.p99<100ms`. */
 export interface Goal {
   text: string;
@@ -83,6 +86,19 @@ export function allowedOf({ sent, refusals }: ReportRow): number {
 /** The part of the allowed requests that was served. */
 export function servedOfAllowed(row: ReportRow): number {
   return row.served / (allowedOf(row) || 1);
+}
+
+/**
+ * A starved class has a short queue, so the few that it serves are served quickly. That is no way to meet a latency
+ * goal: a class that has one, and no `served` goal, is to be served about as well as it is at present.
+ */
+export function impliedGoals(goals: readonly Goal[], present: Report): Goal[] {
+  return Object.entries(present.classes).flatMap(([name, row]): Goal[] => {
+    const own = goals.filter((goal) => goal.class === name);
+    if (!own.some(isLatency) || own.some(({ figure }) => figure === 'served')) return [];
+    const bound = servedOfAllowed(row) - NOTABLE_LOSS;
+    return [{ text: `${name}.served`, class: name, figure: 'served', side: 'above', inclusive: true, bound }];
+  });
 }
 
 /** The figure that the goal is about. A latency is null if nothing was served. */

@@ -1,7 +1,7 @@
 import { PolicyError } from '../../policy/problems.js';
 import type { Report } from '../results.js';
 import { type Capacity, leastCapacity } from './capacity.js';
-import { allowedOf, type Goal, goalProblem, isMet } from './goals.js';
+import { allowedOf, type Goal, goalProblem, impliedGoals, isMet } from './goals.js';
 import { LEAST_GAIN, search, steer } from './search.js';
 import { smallestChange } from './smallest.js';
 import { Space } from './space.js';
@@ -51,8 +51,9 @@ function requireTraffic(goals: readonly Goal[], busy: readonly string[], { class
 export async function tune({ goals, seed, run, onProgress, ...setup }: Task): Promise<Tuning> {
   let stage: Stage = 'weights';
   let runs = 0;
+  const sought = [...goals];
   const trialsOn = (target: Setup): Trials =>
-    new Trials(goals, target, async (...given) => {
+    new Trials(sought, target, async (...given) => {
       const report = await run(...given, (done) => onProgress?.(stage, runs + done));
       runs++;
       return report;
@@ -63,6 +64,7 @@ export async function tune({ goals, seed, run, onProgress, ...setup }: Task): Pr
   const before = await trials.report(present, seed);
   const busy = Object.entries(before.classes).flatMap(([name, row]) => (allowedOf(row) > 0 ? name : []));
   requireTraffic(goals, busy, before);
+  sought.push(...impliedGoals(goals, before));
   const space = new Space(present, busy);
   const meets = (report: Report): boolean => goals.every((goal) => isMet(goal, report));
   const tidied = (judge: Judge, { weights, shortfall }: Trial): Promise<Weights> =>
@@ -77,10 +79,13 @@ export async function tune({ goals, seed, run, onProgress, ...setup }: Task): Pr
 
   const seeds = [seed];
   const first = await search(trials.judgeOn(seeds), space, present);
-  const met = first.shortfall === 0;
   let weights = await tidied(trials.judgeOn(seeds), first);
   // Weights that fail their check are fitted to that seed too, and checked on a new one.
-  while (met && seeds.length < MOST_SEEDS && !meets(await trials.report(weights, seed + seeds.length))) {
+  while (
+    first.shortfall === 0 &&
+    seeds.length < MOST_SEEDS &&
+    !meets(await trials.report(weights, seed + seeds.length))
+  ) {
     const judge = trials.judgeOn([...seeds, seed + seeds.length]);
     const sturdier = await search(judge, space, weights);
     if (sturdier.shortfall > 0) break;
@@ -89,8 +94,9 @@ export async function tune({ goals, seed, run, onProgress, ...setup }: Task): Pr
   }
   const report = await trials.report(weights, seed + seeds.length);
   const check = { seed: seed + seeds.length, met: meets(report), report };
-  const tuning = { met, before, after: await trials.report(weights, seed), check };
-  if (met) return tuning;
+  const after = await trials.report(weights, seed);
+  const tuning = { met: meets(after), before, after, check };
+  if (tuning.met) return tuning;
 
   stage = 'capacity';
   runs = 0;
