@@ -89,7 +89,8 @@ describe('the search', () => {
 
   test('finds its way off the flat of a latency that sits at maxWait', async () => {
     const classes = { a: { weight: 0.01 }, b: { weight: 10 } };
-    const { before, after } = await tuned({ a: 60, b: 200 }, ['a.p99<300ms', 'b.served>15%'], { classes });
+    const written = { classes, queue: { maxWait: '1s', target: 'unlimited' } };
+    const { before, after } = await tuned({ a: 60, b: 200 }, ['a.p99<300ms', 'b.served>15%'], written);
     expect(before.classes.a.p99).toBeGreaterThan(1000);
     expect(after.classes.a.p99).toBeLessThan(300);
     expect(after.classes.b.served / after.classes.b.sent).toBeGreaterThan(0.15);
