@@ -77,3 +77,5 @@ export type FrontName = keyof typeof CONTENDERS;
 
 /** What can stand in front of the backend. */
 export const FRONTS: Record<FrontName, Contender> = CONTENDERS;
+
+export const OURS: FrontName[] = ['fairlane', 'auto', 'plugin'];

@@ -7,6 +7,7 @@ import { sumOf } from '../dist/util/sum.js';
 import { FRONTS } from './fronts.js';
 import type { Options, Part } from './part.js';
 import { missingNote } from './programs.js';
+import { policyFile, serve } from './serve.js';
 import { type Verdict, verdictTable } from './verdicts.js';
 import { type WorkloadName, workloadOf } from './workloads.js';
 
@@ -104,10 +105,13 @@ export const handover: Part = async (options) => {
 
   const rig = { backend: MODEL_BACKEND, primeMs: options.prime };
   const comparisons: Comparison[] = [];
-  await withRig(rig, FRONTS.fairlane.start, (ours) =>
-    withRig(rig, FRONTS.haproxy.start, async (theirs) => {
-      for (const scenario of scenarios) comparisons.push(await compare(scenario, [ours, theirs], options));
-    }),
+  await withRig(
+    rig,
+    (upstream) => serve(policyFile('handover'), upstream),
+    (ours) =>
+      withRig(rig, FRONTS.haproxy.start, async (theirs) => {
+        for (const scenario of scenarios) comparisons.push(await compare(scenario, [ours, theirs], options));
+      }),
   );
   const targets = comparisons.flatMap(verdictsOf);
   return {

@@ -1,6 +1,6 @@
 import { MODEL_BACKEND } from '../dist/sim/live/scenarios.js';
 import type { Rig } from '../dist/sim/live/trial.js';
-import { type Contender, FRONTS, type FrontName } from './fronts.js';
+import { type Contender, FRONTS, type FrontName, OURS } from './fronts.js';
 import { ownFront, ownPolicy, ownScenario } from './own/files.js';
 import type { Options } from './part.js';
 import { missingNote } from './programs.js';
@@ -22,15 +22,15 @@ export interface Plan {
   skipped: string[];
 }
 
-/** The starter policy has to find its cap, and what a flood queued in its first second as a newcomer has to drain. */
-const STARTER_WARM_UP_MS = 12_000;
-const STARTER_MEASURE_MS = 15_000;
+/** fairlane has to find out that a queue will not drain, and under the starter policy to find its cap as well. */
+const SETTLING_MS = 12_000;
+const SETTLED_MS = 15_000;
 
-function longEnoughForStarter(workload: Workload): Workload {
+function longEnoughToSettle(workload: Workload): Workload {
   return {
     ...workload,
-    warmUpMs: Math.max(workload.warmUpMs, STARTER_WARM_UP_MS),
-    measureMs: Math.max(workload.measureMs, STARTER_MEASURE_MS),
+    warmUpMs: Math.max(workload.warmUpMs, SETTLING_MS),
+    measureMs: Math.max(workload.measureMs, SETTLED_MS),
   };
 }
 
@@ -51,7 +51,7 @@ function planFor(name: FrontName, options: Options): Plan {
   const asked = [...new Set([...baseline, ...options.scenario])].map((one) => workloadOf(one, options));
   const fitting = asked
     .filter((workload) => misfitOf(name, workload) === undefined)
-    .map((workload) => (name === 'auto' ? longEnoughForStarter(workload) : workload));
+    .map((workload) => (OURS.includes(name) ? longEnoughToSettle(workload) : workload));
   // An automatic cap would carry what it learnt into the next scenario, and a long scenario has its own backend.
   const apart = fitting.filter((workload) => name === 'auto' || isLong(workload.name));
   const together = fitting.filter((workload) => !apart.includes(workload));

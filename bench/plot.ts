@@ -3,12 +3,11 @@ import { escapeHtml } from '../dist/http/html.js';
 import { printable } from '../dist/policy/problems.js';
 import type { Run } from './fairness.js';
 import { type Figures, formatJain } from './figures.js';
-import { FRONTS, type FrontName } from './fronts.js';
+import { FRONTS, type FrontName, OURS } from './fronts.js';
 import type { WorkloadName } from './workloads.js';
 
 const [MARGIN, LABELS, COLUMN, BAR, ROW, HEAD] = [20, 138, 98, 88, 25, 76];
 const LEAST_WIDTH = 640;
-const OURS: FrontName[] = ['fairlane', 'auto', 'plugin'];
 
 /** It paints its own ground, so it can be read even where the page's theme is not the system's. */
 const STYLE = `

@@ -97,7 +97,7 @@ const STARTER_TARGETS: Record<WorkloadName, Target[]> = {
   heavy: [served, busy(0.9), nearFixed],
   slow: [served, busy(0.65), p99AtMost(150), noiseAnswered],
   rotate: [served, busy(0.9), nearFixed],
-  // A client that always wants more waits as long as its queue is deep, and the two policies' depths differ.
+  // The wait of a client that always wants more follows `maxWait`, in which the two policies differ.
   greedy: [evenWithin(10), busy(0.9)],
   weights: [],
   pool: [served, busy(0.9), p99AtMost(100)],

@@ -6,7 +6,7 @@ import { serveApp } from '../servers/app.js';
 const CONCURRENCY = 4;
 /** A tenth of a second's work. Under overload a longer queue serves no more, and everyone later. */
 const DEPTH = 40;
-/** fairlane's maxWait. p-queue's own `timeout` counts only the time that a task runs. */
+/** As long as HAProxy's queue. p-queue's own `timeout` counts only the time that a task runs. */
 const MAX_WAIT_MS = 500;
 
 await serveApp((app, work) => {

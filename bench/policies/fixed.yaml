@@ -1,7 +1,6 @@
 # One policy for every scenario, with no number per client. Only the weights scenario sends a plan.
 capacity: { concurrency: 4 }
 fairness: time
-queue: { depth: 20, total: 500, maxWait: 500ms }
 client: { key: [header:x-key], newFor: 500ms }
 classes:
   default: { weight: 4 }

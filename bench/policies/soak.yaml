@@ -1,8 +1,7 @@
-# fixed.yaml's cap and queues. The limit gives every client a balance to remember, and the table is small enough
+# fixed.yaml's cap. The limit gives every client a balance to remember, and the table is small enough
 # to be full well within the first minute.
 capacity: { concurrency: 4 }
 fairness: time
-queue: { depth: 20, total: 500, maxWait: 500ms }
 limits: [600/s]
 client: { key: [header:x-key], newFor: 500ms, max: 20000 }
 classes: { default: { weight: 4 }, strangers: { weight: 1 } }

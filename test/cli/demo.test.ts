@@ -15,7 +15,7 @@ describe('fairlane demo', { timeout: 90_000 }, () => {
     const share = ({ served, sent }) => served / sent;
     expect(policy.capacity).toEqual({ concurrency: 4 });
     for (const row of [without, fair].flatMap(({ groups }) => Object.values(groups))) {
-      expect(row.served + row.refused + row.failed).toBe(row.sent);
+      expect(row.served + row.refused + row.failed + row.gaveUp).toBe(row.sent);
     }
     // These hold however slow the machine is, unlike a share of 99%.
     expect(share(without.groups.paid)).toBeLessThan(0.6);
@@ -23,7 +23,8 @@ describe('fairlane demo', { timeout: 90_000 }, () => {
     expect(fair.groups.noisy.refused).toBeGreaterThan(0);
     expect(share(fair.groups.paid)).toBeGreaterThan(2 * share(fair.groups.noisy));
     expect(share(fair.groups.free)).toBeGreaterThan(2 * share(fair.groups.noisy));
-    expect(fair.backend.busy).toBeGreaterThan(0);
+    expect(fair.backend.useful).toBeGreaterThan(0);
+    expect(fair.groups.noisy.served).toBeGreaterThan(0);
   });
 
   test('prints the tenants side by side and the policy, as plain text when piped', async () => {
@@ -34,6 +35,7 @@ describe('fairlane demo', { timeout: 90_000 }, () => {
         new RegExp(`^${tenant} +\\d+/s( +[\\d.]+% +[\\d,]+ +[\\d,]+ +([\\d,]+ ms|-)){2}$`, 'm'),
       );
     }
+    expect(stdout).toMatch(/^[\d,]+ answers a second, half of them within [\d,.]+ ms\.$/m);
     expect(stdout).toContain('capacity: { concurrency: 4 }');
     expect(stderr).toMatch(/^1\/2 .*\n2\/2 .*\n/);
     expect(stdout + stderr).not.toMatch(/[^\P{Cc}\n]/u);

@@ -23,7 +23,6 @@ import { play } from './stay.js';
 /** Kept as text, so that what is shown is what ran. */
 const POLICY = `\
 capacity: { concurrency: ${MODEL_BACKEND.slots} }     # what the backend can take
-queue: { depth: 20, maxWait: 500ms }
 client: { key: [header:x-key] }  # who is who
 classes: { paid: { weight: 4 } } # the others share a weight of 1
 rules: [{ match: { header: { x-plan: paid } }, class: paid }]`;
@@ -34,13 +33,14 @@ const TENANTS: Group[] = [
   { name: 'noisy', rate: 800, workMs: WORK_MS },
 ];
 
-/** Two runs, each with its timeout to the full, still end within 20 s. */
+/** Callers give up after this long, so the two runs end within 20 s on any machine. */
+const TIMEOUT_MS = 2000;
+
 const TRIAL: Trial = {
   backend: MODEL_BACKEND,
-  groups: TENANTS,
-  warmUpMs: 1500,
-  measureMs: 3500,
-  timeoutMs: 2000,
+  groups: TENANTS.map((tenant) => ({ ...tenant, timeoutMs: TIMEOUT_MS })),
+  warmUpMs: 2500,
+  measureMs: 3000,
 };
 
 /** Below this, the figures say more about the machine than about the scheduler. */
@@ -105,7 +105,7 @@ function cellsOf(row: Row | undefined): Cell[] {
   if (!row) return ['-', '-', '-', '-'];
   const share = servedShare(row);
   const served: Cell = { text: formatPercent(share), style: share >= 0.99 ? 'green' : 'red' };
-  return [served, formatCount(row.refused), formatCount(row.failed), formatMs(row.p99)];
+  return [served, formatCount(row.refused), formatCount(row.failed + row.gaveUp), formatMs(row.p99)];
 }
 
 function results(runs: Runs, paint: Paint): string {
@@ -113,7 +113,7 @@ function results(runs: Runs, paint: Paint): string {
     { title: 'tenant', align: 'left' },
     { title: 'sends' },
     ...SIDES.flatMap((side) =>
-      ['served', 'refused', 'failed', 'p99'].map((title) => ({ title, group: `${side} fairlane` })),
+      ['served', 'refused', 'lost', 'p99'].map((title) => ({ title, group: `${side} fairlane` })),
     ),
   ];
   const rows = TENANTS.map(({ name, rate }): Cell[] => [
@@ -121,14 +121,17 @@ function results(runs: Runs, paint: Paint): string {
     `${rate}/s`,
     ...SIDES.flatMap((side) => cellsOf(runs[side].groups[name])),
   ]);
-  const busy = SIDES.map((side) => `${formatPercent(runs[side].backend.busy)} busy ${side} fairlane`);
+  const useful = SIDES.map((side) => `${formatPercent(runs[side].backend.useful)} ${side} fairlane`);
+  const noisy = runs.with.groups.noisy as Row;
+  const noisyRate = Math.round((noisy.served * SECOND) / TRIAL.measureMs);
   const policy = POLICY.replace(/#.*/g, (comment) => paint('dim', comment)).replace(/^/gm, '  ');
   return `${formatTable(columns, rows, paint)}
 
-${paint('dim', 'refused: told when to retry    failed: lost to an overrun backend')}
+${paint('dim', 'refused: told when to retry    lost: an error, or no answer in time')}
 
-The backend was ${busy.join(' and ')}.
-No tenant has a rate limit: the noisy one gets what the others leave.
+The backend's time that went into answers: ${useful.join(', ')}.
+No tenant has a rate limit. The noisy one got what the others left:
+${formatCount(noisyRate)} answers a second, half of them within ${formatMs(noisy.p50)}.
 
 ${paint('bold', 'The whole policy')}
 
