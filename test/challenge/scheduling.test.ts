@@ -73,6 +73,17 @@ describe('a new visitor', () => {
     ).toBeLessThan(5);
   });
 
+  test('is challenged at once behind a swarm that is kept short, whose wait is brief', () => {
+    const { clock, ask, judge } = site({ challenge: { after: '5s' } });
+    for (let index = 0; index < 4000; index++) {
+      ask(swarm(index), {});
+      clock.advanceSync(10);
+    }
+    expect(ask(swarm(3000)).refusal.reason).toBe('challenged');
+    const classes = Array.from({ length: 2000 }, (_, index) => judge(swarm(index)).class);
+    expect(classes.filter((name) => name === 'default').length).toBeLessThan(5);
+  });
+
   test('is challenged when it has waited, if the wait was not foreseen', () => {
     const { clock, ask } = site();
     for (let index = 0; index < 3; index++) ask(swarm(index), {}, 20_000);

@@ -57,6 +57,7 @@ describe('a policy', () => {
       depth: 7,
       total: 10_000,
       maxWait: Infinity,
+      target: 'auto',
     });
   });
 

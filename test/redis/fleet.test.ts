@@ -28,6 +28,16 @@ describe('a shared rate', () => {
     near((await settled(fleet))(), 300, 0.025);
   });
 
+  test('is split by the whole demand, though short queues refuse most of it at once', async () => {
+    const fleet = setupFleet(3, { ...RATE, queue: { target: 20, maxWait: 3000 } });
+    fleet.load('spread', ALL, 200);
+    fleet.load('single', [1], 400);
+    const served = await settled(fleet);
+    near(served('spread'), 150, 0.1);
+    near(served('single'), 150, 0.1);
+    expect(fleet.gateways[1].stats().queued).toBeLessThan(30);
+  });
+
   test('is not shared without shareCapacity', async () => {
     const fleet = setupFleet(3, RATE, { shareCapacity: false });
     fleet.load('a', ALL, 400);

@@ -97,7 +97,7 @@ test('shares follow weights, and every request is accounted for', () => {
   expect(weights).toEqual({ default: 1, gold: 3 });
   expect(classes.gold.share).toBeCloseTo(0.75, 1);
   for (const { sent, served, refused } of Object.values(classes)) expect(served + refused).toBe(sent);
-  expect(refusals).toEqual({ 'queue-full': classes.gold.refused + classes.default.refused });
+  expect(refusals['queue-full'] + refusals.timeout).toBe(classes.gold.refused + classes.default.refused);
   expect(timeline.classes.gold.reduce((sum, { service }) => sum + service, 0)).toEqual(near(3000, 0.03));
 });
 
@@ -198,10 +198,13 @@ describe('the example scenarios', () => {
   test.each(['flood', 'crowd', 'heavy', 'slow', 'rotate'])(
     'in %s the victim is served, and not in a FIFO queue',
     (name) => {
-      const [nothing, fifo, global] = alternativesTo(policy, example(name));
-      expect(servedShare(simulate(example(name), policy).groups.victim)).toBeGreaterThan(0.99);
+      const scenario = example(name);
+      // An answer that comes seconds late is no service.
+      scenario.clients[0].timeout = 3000;
+      const [nothing, fifo, global] = alternativesTo(policy, scenario);
+      expect(servedShare(simulate(scenario, policy).groups.victim)).toBeGreaterThan(0.99);
       for (const { policy: other, oneQueue } of [nothing, fifo, global]) {
-        expect(servedShare(simulate(example(name), other, { oneQueue }).groups.victim)).toBeLessThan(0.65);
+        expect(servedShare(simulate(scenario, other, { oneQueue }).groups.victim)).toBeLessThan(0.65);
       }
     },
   );

@@ -2,7 +2,7 @@ import type { Dispatcher } from '../capacity/dispatcher.js';
 import type { ClassSettings } from '../capacity/settings.js';
 import { Queue, type Ticket, type TrafficClass } from '../capacity/state.js';
 import type { Branch, Node } from '../tree/node.js';
-import { Trend } from './trend.js';
+import { Trend } from '../tree/trend.js';
 
 // Times are counted in reviews, of which there are 60 in `maxWait`.
 const MAX_WAIT = 60;

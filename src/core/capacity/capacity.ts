@@ -127,7 +127,8 @@ export class Capacity {
   /** Ends a tentative hold of the automatic cap when its time is up, or before it causes a refusal. */
   reviewHold(classes: readonly TrafficClass[], now: number): void {
     const { auto } = this.flights;
-    if (auto?.isOverdue(now) || classes.some((cls) => cls.isAboutToRefuse(now))) auto?.giveWay();
+    if (auto?.isOverdue(now) || classes.some((cls) => cls.shortQueues > 0 || cls.isAboutToRefuse(now)))
+      auto?.giveWay();
     this.applyCaps();
   }
 

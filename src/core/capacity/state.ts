@@ -5,9 +5,9 @@ import type { Receipt, Refusal } from '../../limits/refusal.js';
 import type { TokenBucket } from '../../limits/token-bucket.js';
 import { Chain } from '../../util/list.js';
 import type { Tally } from '../../util/tally.js';
-import type { Trend } from '../admission/trend.js';
 import { type Branch, ClassNode, Node } from '../tree/node.js';
 import type { Turn } from '../tree/tree.js';
+import type { Trend } from '../tree/trend.js';
 import { Account, isFull } from './account.js';
 import { Counters } from './counters.js';
 import type { Flight } from './flight.js';
@@ -204,7 +204,6 @@ export class TrafficClass extends ClassNode {
   /** Whether its oldest request has used up most of `maxWait`, or its newest one's queue most of `depth`. */
   isAboutToRefuse(now: number): boolean {
     const { first, last } = this.arrivals;
-    if (this.shortQueues > 0) return true;
     if (first === undefined || last === undefined) return false;
     const { maxWait, depth } = this.settings;
     return now - first.arrivedAt >= 0.75 * maxWait || last.queue.waiting >= 0.75 * depth;

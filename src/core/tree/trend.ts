@@ -1,4 +1,4 @@
-import type { Node } from '../tree/node.js';
+import type { Node } from './node.js';
 
 /** How many rises show that a queue keeps growing. A burst is one rise, or two if a review falls in the midst of it. */
 const RISES = 4;
