@@ -56,6 +56,7 @@ function* beyondGenerator(population: Population): Generator<[path: string[], re
     yield [['concurrency'], 'the live load is open-loop, so it needs a rate'];
   if (population.arrivals === 'even') yield [['arrivals'], 'live arrivals are random'];
   if ((population.burst ?? 1) > 1) yield [['burst'], 'live requests arrive one at a time'];
+  if (!population.usesSlot) yield [['usesSlot'], "the benchmark's shares are of the slots' time"];
   if (population.retry !== 'never') yield [['retry'], 'live clients do not retry'];
   if (work.some(({ mean }) => mean > MINUTE)) yield [['work'], 'live work takes at most a minute on average'];
   if (request.ip !== undefined) yield [['request', 'ip'], 'live requests all come from 127.0.0.1'];
@@ -75,6 +76,8 @@ function* beyondGenerator(population: Population): Generator<[path: string[], re
 
 function* problemsOf({ backend, clients }: Scenario): Generator<Problem> {
   if (backend.changes.length > 0) yield refusal(['backend', 'changes'], 'the live backend keeps its size');
+  if (backend.outages.length > 0)
+    yield refusal(['backend', 'outages'], "the benchmark's ideal shares know no outages");
   if (backend.slots === Infinity) {
     yield refusal(['backend', 'slots'], "must be a number, since shares are of the slots' time");
   }

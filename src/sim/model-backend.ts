@@ -1,16 +1,16 @@
 import { Alarm } from '../util/alarm.js';
 import type { Clock } from '../util/clock.js';
-import { type BackendSize, Slots } from './slots.js';
+import { Machine, type MachineModel } from './machine.js';
 
-export interface BackendModel extends BackendSize {
+export interface BackendModel extends MachineModel {
   /** The round trip to it, during which a request holds a slot of fairlane's but none of the backend's. */
   delay?: number | undefined;
   changes?: readonly { at: number; slots: number }[] | undefined;
 }
 
-/** A backend in virtual time. `answer` hears of each request once: worked on, or turned away at the backlog. */
+/** A backend in virtual time. `answer` hears of each request once, and whether it succeeded. */
 export class ModelBackend<T> {
-  private readonly slots: Slots<T>;
+  private readonly machine: Machine<T>;
   private readonly alarm: Alarm;
   private size: number;
   /** The slots' time, busy or not, up to `sizedAt`. */
@@ -23,18 +23,22 @@ export class ModelBackend<T> {
     private readonly answer: (item: T, worked: boolean) => void,
   ) {
     this.size = model.slots;
-    this.slots = new Slots(model, (item) => this.reply(item, true));
+    this.machine = new Machine(model, (item, worked) => this.reply(item, worked));
     this.alarm = new Alarm(clock, () => {
       // Adding a difference back to a time may fall short of it by a rounding error.
-      const { nextEnd } = this.slots;
-      this.slots.advance(nextEnd - clock.now() < 1e-6 ? Math.max(nextEnd, clock.now()) : clock.now());
+      const { nextEnd } = this.machine;
+      this.machine.advance(nextEnd - clock.now() < 1e-6 ? Math.max(nextEnd, clock.now()) : clock.now());
       this.setAlarm();
     });
     for (const { at, slots } of model.changes ?? []) clock.setTimer(() => this.resize(slots), at);
   }
 
-  send(item: T, workMs: number): void {
-    if (!this.slots.offer(item, workMs, this.clock.now())) this.reply(item, false);
+  get mostInside(): number {
+    return this.machine.mostInside;
+  }
+
+  send(item: T, workMs: number, usesSlot: boolean): void {
+    this.machine.send(item, workMs, usesSlot, this.clock.now());
     this.setAlarm();
   }
 
@@ -42,7 +46,7 @@ export class ModelBackend<T> {
   usage(): { workedMs: number; offeredMs: number } {
     const now = this.clock.now();
     return {
-      workedMs: this.slots.workedMs(now),
+      workedMs: this.machine.workedMs(now),
       offeredMs: this.offeredMs + this.size * (now - this.sizedAt),
     };
   }
@@ -57,11 +61,11 @@ export class ModelBackend<T> {
     this.offeredMs = this.usage().offeredMs;
     this.sizedAt = this.clock.now();
     this.size = slots;
-    this.slots.resize(slots, this.sizedAt);
+    this.machine.resize(slots, this.sizedAt);
     this.setAlarm();
   }
 
   private setAlarm(): void {
-    this.alarm.ringBy(this.slots.nextEnd, this.clock.now());
+    this.alarm.ringBy(this.machine.nextEnd, this.clock.now());
   }
 }

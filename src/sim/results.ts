@@ -88,9 +88,10 @@ export interface Report {
   groups: Record<string, ReportRow>;
   /**
    * Parts of its slots' time, from 0 to 1: what went into work, and what went into answers that somebody still
-   * waited for (the goodput). Null if it has slots without number.
+   * waited for (the goodput). Null if it has slots without number. `mostInside` is the most requests that it
+   * ever held, warm-up included.
    */
-  backend: { busy: number | null; useful: number | null };
+  backend: { busy: number | null; useful: number | null; mostInside: number };
   weights: Record<string, number>;
   priorities: Record<string, number>;
   duration: number;

@@ -44,6 +44,7 @@ function scenarioSchema(source: Source) {
     start: moment.default(0),
     stop: moment.optional(),
     work: list(z.union([span.transform(constant), work]), 1).prefault('10ms'),
+    usesSlot: values.flag.default(true),
     cost: values.number('a number of at least 0', isCost).optional(),
     rotate: z.union([values.flag, values.whole(1, 1e9)]).default(false),
     retry: choice('never', 'at-once', 'retry-after').default('never'),
@@ -61,16 +62,26 @@ function scenarioSchema(source: Source) {
     }).prefault({}),
   });
 
+  const outage = section({
+    start: moment.default(0),
+    stop: moment.optional(),
+    share: values.number('a number above 0 and at most 1', (n) => n > 0 && n <= 1).default(1),
+    failAfter: values.duration().default(0),
+  });
+
   return section({
     duration: span,
     warmUp: moment.default(0),
     seed: values.whole(0, Number.MAX_SAFE_INTEGER).default(1),
     backend: section({
       slots: values.count(1).default(Infinity),
+      shared: values.flag.default(false),
       backlog: values.count(0).default(Infinity),
+      overflow: choice('fail', 'hang').default('fail'),
       slowdown: values.number('a number of at least 0', (n) => n >= 0).default(0),
       delay: moment.default(0),
       changes: list(section({ at: moment, slots: values.whole(1, MOST_CLIENTS) })).default([]),
+      outages: list(outage).default([]),
     }).prefault({}),
     clients: list(population, 1),
   });
@@ -122,12 +133,17 @@ function* conflictsOf(
   }
 }
 
-function* lateTimes({ duration, warmUp, clients }: Scenario): Generator<Problem> {
+function* lateTimes({ duration, warmUp, backend, clients }: Scenario): Generator<Problem> {
   if (warmUp >= duration)
     yield { path: ['warmUp'], message: 'must be shorter than duration, of which it is the start' };
-  for (const [index, { start, stop = Infinity }] of clients.entries()) {
-    if (start >= Math.min(stop, duration)) {
-      yield { path: ['clients', index, 'start'], message: 'must be before stop and the end of duration' };
+  const lists: [string[], { start: number; stop?: number | undefined }[]][] = [
+    [['backend', 'outages'], backend.outages],
+    [['clients'], clients],
+  ];
+  for (const [path, spans] of lists) {
+    for (const [index, { start, stop = Infinity }] of spans.entries()) {
+      if (start >= Math.min(stop, duration))
+        yield { path: [...path, index, 'start'], message: 'must be before stop and the end of duration' };
     }
   }
 }

@@ -94,6 +94,7 @@ export class Senders {
       class: population.class,
       cost: population.cost,
       workMs: drawWork(population.work, this.random),
+      usesSlot: population.usesSlot,
       timeoutMs: population.timeout,
       population: population.name,
       onResult,

@@ -33,6 +33,8 @@ export interface SimRequest {
   timeoutMs?: number | undefined;
   assumed?: readonly Assumption[] | undefined;
   workMs: number;
+  /** False if the backend only waits for that long, as in a long poll. */
+  usesSlot?: boolean | undefined;
   /** The response that the backend gives, for limits that refund or count bytes. */
   status?: number | undefined;
   bytes?: number | undefined;
@@ -157,6 +159,7 @@ export class Simulation {
     return this.results.report({
       busy: partOf(workedMs - this.before.workedMs),
       useful: partOf(this.usefulMs),
+      mostInside: this.backend.mostInside,
     });
   }
 
@@ -188,7 +191,7 @@ export class Simulation {
     flight.forwardedAt = this.clock.now();
     flight.link = this.forwarded.push(flight);
     this.deadline.ringBy(flight.forwardedAt + this.policy.timeouts.response, flight.forwardedAt);
-    this.backend.send(flight, flight.request.workMs);
+    this.backend.send(flight, flight.request.workMs, flight.request.usesSlot ?? true);
   }
 
   private onAnswer(flight: Flight, worked: boolean): void {
@@ -200,7 +203,7 @@ export class Simulation {
     if (ticket)
       this.engine.end(ticket, { outcome: outcomeOf(status), status, bytes: worked ? request.bytes : 0 });
     if (flight.fate === 'gaveUp') return;
-    if (worked) this.countUseful(request.workMs);
+    if (worked && request.usesSlot !== false) this.countUseful(request.workMs);
     this.end(flight, worked ? 'served' : 'failed');
   }
 

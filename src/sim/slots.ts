@@ -10,6 +10,24 @@ export interface BackendSize {
   slowdown?: number | undefined;
 }
 
+export function slowed(workMs: number, { slots, slowdown = 0 }: BackendSize, others: number): number {
+  return workMs * (1 + (slowdown * others) / slots);
+}
+
+/** What does a backend's work, with time as an argument. */
+export interface Workers<T> {
+  /** How many jobs are running or waiting. */
+  readonly inside: number;
+  readonly nextEnd: number;
+  /** False when every slot and the backlog are taken. */
+  offer(item: T, workMs: number, now: number): boolean;
+  resize(slots: number, now: number): void;
+  /** Finishes every job that has ended by `now`. */
+  advance(now: number): void;
+  /** The work done so far, unfinished jobs included. Time lost to a late timer is not work. */
+  workedMs(now: number): number;
+}
+
 /** Its rank is when it ends. */
 interface Job<T> extends Ranked {
   item: T;
@@ -17,10 +35,10 @@ interface Job<T> extends Ranked {
 }
 
 /**
- * A backend's slots and its first-come backlog, with time as an argument. A waiting job starts when the one
+ * A pool of workers and its first-come backlog. A waiting job starts when the one
  * before it was due to end, not when that was noticed, so late timers do not shrink the capacity.
  */
-export class Slots<T> {
+export class Slots<T> implements Workers<T> {
   private readonly running = new Heap<Job<T>>();
   private readonly waiting = new List<Job<T>>();
   private finishedMs = 0;
@@ -30,11 +48,14 @@ export class Slots<T> {
     private readonly finish: (item: T) => void,
   ) {}
 
+  get inside(): number {
+    return this.running.size + this.waiting.size;
+  }
+
   get nextEnd(): number {
     return this.running.first?.rank ?? Infinity;
   }
 
-  /** False when every slot and the backlog are taken. */
   offer(item: T, workMs: number, now: number): boolean {
     this.advance(now);
     const job = { item, workMs, rank: 0, order: 0, heapIndex: -1 };
@@ -51,7 +72,6 @@ export class Slots<T> {
     this.fill(now);
   }
 
-  /** Finishes every job that has ended by `now`. */
   advance(now: number): void {
     for (let job = this.running.first; job && job.rank <= now; job = this.running.first) {
       this.running.remove(job);
@@ -61,7 +81,6 @@ export class Slots<T> {
     }
   }
 
-  /** The work done so far, unfinished jobs included. Time lost to a late timer is not work. */
   workedMs(now: number): number {
     this.advance(now);
     return this.running.values().reduce((sum, job) => sum + job.workMs - (job.rank - now), this.finishedMs);
@@ -73,8 +92,7 @@ export class Slots<T> {
   }
 
   private start(job: Job<T>, at: number): void {
-    const { slots, slowdown = 0 } = this.size;
-    job.workMs *= 1 + (slowdown * (this.running.size + this.waiting.size)) / slots;
+    job.workMs = slowed(job.workMs, this.size, this.inside);
     job.rank = at + job.workMs;
     this.running.add(job);
   }

@@ -47,14 +47,14 @@ describe('a caller with a timeout', () => {
     ];
     const { groups, backend } = run({ backend: { slots: 1 }, clients }, oneSlot);
     expect(groups.a).toMatchObject({ sent: 20, gaveUp: 20, failed: 0 });
-    expect(backend).toEqual({ busy: 0.5, useful: 0.5 });
+    expect(backend).toMatchObject({ busy: 0.5, useful: 0.5 });
   });
 
   test('leaves its slot held once it has started, and goes on from that moment', () => {
     // The second request is sent at 2.5 s, and starts when the first one's work ends at 3 s.
     const { groups, backend } = alone({ concurrency: 1, work: '3s', timeout: '2.5s', stop: '4s' });
     expect(groups.a).toMatchObject({ sent: 2, served: 0, gaveUp: 2 });
-    expect(backend).toEqual({ busy: 0.6, useful: 0 });
+    expect(backend).toMatchObject({ busy: 0.6, useful: 0 });
   });
 
   test('retries after giving up', () => {
@@ -67,7 +67,7 @@ describe('a caller with a timeout', () => {
       warmUp: '2s',
     });
     expect(groups.a).toMatchObject({ served: 1, gaveUp: 0 });
-    expect(backend).toEqual({ busy: 1, useful: 1 });
+    expect(backend).toMatchObject({ busy: 1, useful: 1 });
   });
 
   test('gets next to nothing from the fifo alternative under a lasting overload', () => {

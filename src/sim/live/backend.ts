@@ -4,13 +4,16 @@ import type { AddressInfo } from 'node:net';
 import { HOUR } from '../../policy/units.js';
 import { systemClock } from '../../util/clock.js';
 import { Histogram } from '../histogram.js';
-import { type BackendSize, Slots } from '../slots.js';
+import { Machine, type MachineModel } from '../machine.js';
 import { PreciseTimer } from './precise-timer.js';
 
 /** The request header that says how many milliseconds the request holds a slot. Absent, it takes none. */
 export const WORK_HEADER = 'x-work-ms';
+/** With this request header, the request only waits for that long and holds no slot, as a long poll does. */
+export const POLL_HEADER = 'x-poll';
 
-export interface LiveBackendModel extends BackendSize {
+/** The times of its outages count from its start. */
+export interface LiveBackendModel extends MachineModel {
   /** Milliseconds that each answer takes on its way back, holding no slot. */
   delay?: number | undefined;
   /** HTML for a request that asks for no work, as a person's browser does. */
@@ -37,15 +40,22 @@ export async function startBackend(size: LiveBackendModel): Promise<Backend> {
   const answer: typeof write = size.delay ? (...args) => setTimeout(write, size.delay, ...args) : write;
   /** When each slot that stands empty was freed, oldest first. */
   const freedAt: number[] = [];
-  let open = 0;
+  const working = new Set<ServerResponse>();
   let gaps: Histogram | undefined;
-  const slots = new Slots<ServerResponse>(size, (response) => {
-    if (--open < size.slots) freedAt.push(performance.now());
-    answer(response, 200, 'done\n');
+  const startedAt = performance.now();
+  const outages = size.outages?.map((outage) => ({
+    ...outage,
+    start: startedAt + outage.start,
+    stop: startedAt + (outage.stop ?? Infinity),
+  }));
+  const machine = new Machine<ServerResponse>({ ...size, outages }, (response, worked) => {
+    if (working.delete(response) && working.size < size.slots) freedAt.push(performance.now());
+    if (worked) answer(response, 200, 'done\n');
+    else answer(response, 503, 'overloaded\n');
   });
   const timer = new PreciseTimer(() => {
-    slots.advance(performance.now());
-    timer.set(slots.nextEnd);
+    machine.advance(performance.now());
+    timer.set(machine.nextEnd);
   });
 
   const server = createServer({ keepAliveTimeout: HOUR }, (request, response) => {
@@ -55,14 +65,14 @@ export async function startBackend(size: LiveBackendModel): Promise<Backend> {
     if (!(workMs >= 0 && workMs <= HOUR)) {
       return answer(response, 400, `${WORK_HEADER} must be a number from 0 to ${HOUR}\n`);
     }
-    const armedFor = slots.nextEnd;
+    const armedFor = machine.nextEnd;
     const now = performance.now();
-    if (slots.offer(response, workMs, now)) {
-      open++;
+    if (machine.send(response, workMs, request.headers[POLL_HEADER] === undefined, now)) {
+      working.add(response);
       const freed = freedAt.shift();
       if (freed !== undefined) gaps?.add(Math.max(0, now - freed));
-    } else answer(response, 503, 'overloaded\n');
-    if (slots.nextEnd !== armedFor) timer.set(slots.nextEnd);
+    }
+    if (machine.nextEnd !== armedFor) timer.set(machine.nextEnd);
   });
   await once(server.listen(0, '127.0.0.1'), 'listening');
 
@@ -71,10 +81,10 @@ export async function startBackend(size: LiveBackendModel): Promise<Backend> {
 
     async busyOver(ms) {
       const from = performance.now();
-      const before = slots.workedMs(from);
+      const before = machine.workedMs(from);
       await new Promise<void>((resolve) => systemClock.setTimer(resolve, ms));
       const to = performance.now();
-      return (slots.workedMs(to) - before) / (size.slots * (to - from));
+      return (machine.workedMs(to) - before) / (size.slots * (to - from));
     },
 
     async gapOver(ms) {
@@ -85,7 +95,7 @@ export async function startBackend(size: LiveBackendModel): Promise<Backend> {
       return seen.percentile(0.5);
     },
 
-    flush: () => slots.advance(Infinity),
+    flush: () => machine.advance(Infinity),
 
     async close() {
       timer.set(Infinity);
