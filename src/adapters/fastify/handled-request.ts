@@ -33,6 +33,8 @@ export class FastifyHandledRequest extends HandledRequest {
 
   protected callHandler(fields: Record<string, string> | undefined): void {
     if (fields !== undefined) this.reply.headers(fields);
+    // Fastify may drop what it is given without touching the response, if the client leaves meanwhile.
+    beforeCall(this.reply, 'send', this.noteAnswer);
     this.done();
   }
 
@@ -42,11 +44,6 @@ export class FastifyHandledRequest extends HandledRequest {
 
   protected collected(): SettlementCollector | null | undefined {
     return (this.reply.request as Decorated)[REPORT];
-  }
-
-  protected override watchForAnswer(onAnswer: () => void): void {
-    super.watchForAnswer(onAnswer);
-    beforeCall(this.reply, 'send', onAnswer);
   }
 }
 

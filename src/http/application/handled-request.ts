@@ -10,13 +10,21 @@ import { outcomeOf } from '../outcome.js';
 import type { Verdict } from '../rules.js';
 import type { Resolved } from './request-handle.js';
 import { awaitsSmallBody, readAhead, watchUpload } from './request-taps.js';
-import { beforeCall, countBytes, onEventStream, onHandshake, watchDownload } from './response-taps.js';
+import {
+  beforeCall,
+  countBytes,
+  isAnswered,
+  onAnswer,
+  onEventStream,
+  onHandshake,
+  watchDownload,
+} from './response-taps.js';
 
 /**
  * A request inside an application, whose backend is a handler. A framework says how to call that and how to refuse.
  *
  * The work has ended when the response is over and the handler has ended. A handler that returned a promise has ended
- * when that settles, and any other when it has answered.
+ * when that settles, and any other when it has answered: once its client is gone, all that is left of an answer is lost.
  */
 export abstract class HandledRequest extends RequestLifecycle {
   private handler: 'not-called' | 'called' | 'pending' | 'ended' = 'not-called';
@@ -61,7 +69,7 @@ export abstract class HandledRequest extends RequestLifecycle {
   awaitHandler(pending: boolean): void {
     if (this.handler === 'ended') return;
     this.handler = pending ? 'pending' : 'called';
-    if (!pending && this.state === 'orphaned' && this.hasAnswered) this.complete(this.outcome);
+    if (this.hasAnswered) this.noteAnswer();
   }
 
   /** Settles what the application has charged so far. What it charges before the request's turn waits for that. */
@@ -76,10 +84,11 @@ export abstract class HandledRequest extends RequestLifecycle {
     if (this.state === 'orphaned') this.complete(this.outcome);
   }
 
-  /** Called when the client has left a handler that has not answered, to learn when it does. */
-  protected watchForAnswer(onAnswer: () => void): void {
-    beforeCall(this.response, 'end', onAnswer);
-  }
+  /** The handler has begun its answer, handed it to a stream, or given it up. */
+  protected readonly noteAnswer = (): void => {
+    this.hasAnswered = true;
+    if (this.handler === 'called' && this.state === 'orphaned') this.complete(this.outcome);
+  };
 
   protected readAhead(): boolean {
     if (!awaitsSmallBody(this.request)) return false;
@@ -102,6 +111,8 @@ export abstract class HandledRequest extends RequestLifecycle {
     if (ticket !== undefined) {
       this.settleCharges();
       watchUpload(request, this);
+      // Afterwards this cannot be told from a client's leaving.
+      beforeCall(response, 'destroy', this.noteAnswer);
       if (!this.verdict.holdStreams) {
         watchDownload(response, this);
         onEventStream(response, (status) => this.becomeStream(status));
@@ -146,17 +157,13 @@ export abstract class HandledRequest extends RequestLifecycle {
 
   private onOver(): void {
     const { response, handler } = this;
-    this.hasAnswered ||= response.headersSent || response.writableEnded;
+    this.hasAnswered ||= isAnswered(response);
     if (this.ticket !== undefined && !this.hasAnswered) this.gate.engine.noteCallerLeft(this.ticket);
     const hasEnded = handler === 'ended' || (handler === 'called' && this.hasAnswered);
     const isCancelled = this.gate.engine.policy.cancelOnLeave && !response.writableEnded;
     if (hasEnded) this.complete(this.outcome);
     this.waitOnClient('download', false);
     this.responseOver(!isCancelled);
-    if (this.state !== 'orphaned' || this.hasAnswered) return;
-    this.watchForAnswer(() => {
-      this.hasAnswered = true;
-      if (this.handler === 'called') this.complete(this.outcome);
-    });
+    if (this.state === 'orphaned' && !this.hasAnswered) onAnswer(response, this.noteAnswer);
   }
 }

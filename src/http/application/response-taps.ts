@@ -18,6 +18,17 @@ export function beforeCall<T>(target: T, name: keyof T, listener: (args: unknown
   };
 }
 
+/** Whether a response has begun, or has a stream piped to it. `pipe` listens for `unpipe` on its destination. */
+export function isAnswered(response: ServerResponse): boolean {
+  return response.headersSent || response.writableEnded || response.listenerCount('unpipe') > 0;
+}
+
+/** Calls back at each attempt to answer. Senders of files and streams never `end` a response whose client has left. */
+export function onAnswer(response: ServerResponse, listener: () => void): void {
+  for (const name of ['writeHead', 'write', 'end'] as const) beforeCall(response, name, listener);
+  response.on('pipe', listener);
+}
+
 function isContentType(name: string): boolean {
   return name.length === 12 && name.toLowerCase() === 'content-type';
 }
