@@ -159,7 +159,7 @@ async function explain(policy: Policy, request: Incoming, options: Options): Pro
     request.pass ??= { id: 'ID', network: request.address ?? '', earnedAt: 0 };
     verdict = gate.judge(request);
   }
-  const { client, group = [], class: name, cost, rules, exempt, denial, holdStreams } = verdict;
+  const { client, group = [], class: name, cost, rules, exempt, denial, holdStreams = false } = verdict;
   const { claims = null, failure = null } = request.token ?? {};
   const isFree = exempt || denial !== undefined;
   const priority = policy.classes[name]?.priority ?? 0;

@@ -44,13 +44,14 @@ export class Exchange extends RequestLifecycle implements RelayOwner, Chained<Ex
   next: Exchange | undefined = undefined;
   relay: Relay | undefined = undefined;
   meter: Meter | undefined = undefined;
-  /** These three are for the access log. The ids are of the policy that judged the request. */
+  /** These four are for the access log. The ids are of the policy that judged the request. */
   refusal: Refusal | undefined = undefined;
+  readonly arrivedAt: number;
   readonly standing: ClientStanding | undefined;
   readonly ruleIds: readonly string[];
   readonly upload: Upload | undefined;
   readonly deadline = new Deadline(() =>
-    this.fail(this.isWorking ? (this.relay?.stall ?? 'client-idle') : 'client-idle'),
+    this.guard(() => this.fail(this.isWorking ? (this.relay?.stall ?? 'client-idle') : 'client-idle')),
   );
   private readonly modelCall: ModelCall | undefined;
   private upstreamHeaders: RawHeaders | undefined = undefined;
@@ -64,6 +65,7 @@ export class Exchange extends RequestLifecycle implements RelayOwner, Chained<Ex
     private readonly arrival: Arrival,
   ) {
     super(proxy.gate, incoming, verdict);
+    this.arrivedAt = proxy.engine.clock.now();
     this.standing = proxy.policy.accessLog ? proxy.gate.standingOf(incoming, verdict) : undefined;
     this.ruleIds = proxy.gate.rules.ids;
     this.upload = Upload.of(request);
@@ -72,9 +74,9 @@ export class Exchange extends RequestLifecycle implements RelayOwner, Chained<Ex
 
   start(): void {
     const { closing } = this.proxy;
-    onResponseOver(this.request, this.response, () => this.onOver());
+    onResponseOver(this.request, this.response, () => this.guardLast(() => this.onOver()));
     if (closing) this.response.shouldKeepAlive = false;
-    this.begin(closing ? CLOSING : undefined);
+    this.guard(() => this.begin(closing ? CLOSING : undefined));
   }
 
   /** The tokens of a request that is charged by them. They are final once it is closed. */
@@ -112,10 +114,10 @@ export class Exchange extends RequestLifecycle implements RelayOwner, Chained<Ex
     this.giveUp(fault, answer, outcomeOfFault(fault, error));
   }
 
-  /** Ends it because the gateway is stopping. */
+  /** Ends it because the gateway is stopping. Only a subscription, whose client will come back for more, may seem complete. */
   shutDown(): void {
-    if (this.relay?.endless && this.arrival !== 'websocket' && this.isWorking) this.relay.onEnd({});
-    else this.refuse(CLOSING);
+    const isSubscription = this.incoming.method === 'GET' && this.arrival !== 'websocket' && this.isWorking;
+    this.guard(() => (isSubscription && this.relay?.endless ? this.relay.onEnd({}) : this.refuse(CLOSING)));
   }
 
   /** If the last bytes of the response are still here, a client that never reads must not keep them for ever. */
@@ -130,7 +132,10 @@ export class Exchange extends RequestLifecycle implements RelayOwner, Chained<Ex
     if (upload === undefined || this.arrival === 'awaits-continue') return false;
     if (!upload.mayBeSmall && this.modelCall === undefined) return false;
     deadline.set(this.proxy.policy.timeouts.idle);
-    upload.readAhead(() => deadline.touch()).then(() => this.bodyRead());
+    upload
+      .readAhead(() => deadline.touch())
+      .then(() => this.bodyRead())
+      .catch((error) => this.crash(error));
     return true;
   }
 
@@ -184,7 +189,7 @@ export class Exchange extends RequestLifecycle implements RelayOwner, Chained<Ex
 
   /** The backend's sockets come first: under a flood, one of them may be ready behind many requests to refuse. */
   protected answer(answer: Answer): void {
-    afterReads().then(() => {
+    const send = (): void => {
       if (this.isOver) return;
       respond(
         this.response,
@@ -192,7 +197,8 @@ export class Exchange extends RequestLifecycle implements RelayOwner, Chained<Ex
         this.upload,
       );
       this.awaitReader();
-    });
+    };
+    afterReads().then(() => this.guard(send));
   }
 
   protected breakOff(): void {
@@ -202,7 +208,7 @@ export class Exchange extends RequestLifecycle implements RelayOwner, Chained<Ex
   protected onClosed(): void {
     this.deadline.clear();
     if (this.meter === undefined) this.proxy.forget(this);
-    else this.meter.whenCharged(() => this.proxy.forget(this));
+    else this.meter.whenCharged(() => this.guard(() => this.proxy.forget(this)));
   }
 
   private meterFor(ticket: Ticket): Meter | undefined {

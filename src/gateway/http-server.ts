@@ -3,7 +3,7 @@ import type { Socket } from 'node:net';
 import type { Policy } from '../policy/schema.js';
 import type { ReverseProxy } from './proxy.js';
 import { acceptUpgrades, GatewayRequest } from './upgrades.js';
-import { answerUnreadable, GatewayResponse } from './wire.js';
+import { answerUnreadable, GatewayResponse, onHalfClose } from './wire.js';
 
 const MAX_HEADER_BYTES = 16 * 1024;
 
@@ -26,7 +26,7 @@ export function createHttpServer(proxy: ReverseProxy): Server {
   // An upload may take as long as it likes, if it keeps moving. The exchange sees to that.
   server.requestTimeout = 0;
   server.maxHeadersCount = 0;
-  server.on('connection', (socket) => proxy.connections.accept(socket));
+  server.on('connection', (socket) => proxy.connections.accept(socket.prependListener('end', onHalfClose)));
   server.on('request', (request, response) => proxy.handle(request, response, 'request'));
   server.on('checkContinue', (request, response) => proxy.handle(request, response, 'awaits-continue'));
   server.on('clientError', (error, socket) => answerUnreadable(error, socket as Socket));

@@ -18,6 +18,7 @@ export interface FinishedRequest {
   readonly incoming: Incoming;
   readonly verdict: Verdict;
   readonly response: ServerResponse;
+  readonly arrivedAt: number;
   readonly result: string;
   readonly refusal: Refusal | undefined;
   readonly standing: ClientStanding | undefined;
@@ -73,7 +74,7 @@ export class Log extends SparingLog {
   /** The query is left out, since it may hold a credential. */
   access(request: FinishedRequest, now: number): void {
     const { incoming, verdict, ticket, tokens, slot, relay, response, result } = request;
-    const arrivedAt = ticket?.arrivedAt ?? now;
+    const arrivedAt = (ticket ?? request).arrivedAt;
     const ms = (time: number): number => Math.round(time * 10) / 10;
     const call = request.proxy.pool.servers.length > 1 ? relay?.call : undefined;
     const refusal = request.refusal?.reason === result ? request.refusal : undefined;
@@ -102,7 +103,7 @@ export class Log extends SparingLog {
       retries: call?.tried.filter((server) => server !== call.server).length || undefined,
       status: response.headersSent ? response.statusCode : relay?.status,
       bytes: relay?.bytes ?? 0,
-      wait: ms((slot?.admittedAt ?? now) - arrivedAt),
+      wait: ticket ? ms((slot?.admittedAt ?? now) - arrivedAt) : 0,
       work: ms(ticket?.heldMs ?? 0),
       duration: ms(now - arrivedAt),
     };

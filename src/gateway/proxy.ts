@@ -1,6 +1,7 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { isDeepStrictEqual } from 'node:util';
 import { Engine } from '../core/engine/engine.js';
+import { internalError } from '../http/answers.js';
 import { Gate } from '../http/gate.js';
 import { Incoming } from '../http/incoming.js';
 import { logOverloads } from '../http/overload-log.js';
@@ -75,12 +76,11 @@ export class ReverseProxy implements ExchangeOwner {
     this.gate.close();
   }
 
-  /** A fault in taking one request costs its connection, and not the process. */
   handle(request: IncomingMessage, response: ServerResponse, arrival: Arrival): void {
     try {
       this.accept(request, response, arrival);
     } catch (error) {
-      this.drop(request, error);
+      this.crash(request, response, error);
     }
   }
 
@@ -100,12 +100,14 @@ export class ReverseProxy implements ExchangeOwner {
     const incoming = new Incoming(request.method ?? '', target, request.headers, connection.peer);
     incoming.id = requestIdOf(request.headers, this.gate.rules.trusted.has(connection.peer));
     connection.begin(request);
-    const verifying = this.gate.verify(incoming);
-    if (verifying === undefined) this.open(request, response, incoming, arrival);
-    else
-      verifying
-        .then(() => this.open(request, response, incoming, arrival))
-        .catch((error) => this.drop(request, error));
+    this.gate.whenVerified(
+      incoming,
+      () => this.open(request, response, incoming, arrival),
+      (error) => {
+        connection.end(false);
+        this.crash(request, response, error, incoming.id);
+      },
+    );
   }
 
   private open(
@@ -123,14 +125,18 @@ export class ReverseProxy implements ExchangeOwner {
     }
     if (this.gate.isBehindUntrustedProxy(incoming, verdict)) this.gate.warnOfProxy(incoming);
     const exchange = new Exchange(this, request, response, incoming, verdict, arrival);
-    this.exchanges.push(exchange);
     this.connections.attribute(connection, verdict.client);
+    this.exchanges.push(exchange);
     exchange.start();
   }
 
-  private drop(request: IncomingMessage, error: unknown): void {
-    this.log.sparingly('error', 'handle', { cause: `${error}` }, 'cannot handle a request');
-    request.socket.destroy();
+  /** Answers for an exception that came before the request had an exchange to guard it. */
+  private crash(request: IncomingMessage, response: ServerResponse, error: unknown, id?: string): void {
+    const asker = { headers: request.headers, id };
+    this.gate.noteCrash(asker, error);
+    response.shouldKeepAlive = false;
+    if (response.headersSent) request.socket.destroy();
+    else respond(response, internalError(asker), Upload.of(request));
   }
 
   noteFault(fault: UpstreamFault, error: Error | undefined): void {

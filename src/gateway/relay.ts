@@ -32,12 +32,40 @@ export interface RelayOwner extends RequestLifecycle {
   fail(fault: Fault, error?: Error): void;
 }
 
+/** Keeps a request's exceptions out of undici, which would blame them on the upstream or leave them uncaught. */
+class GuardedReceiver implements Receiver {
+  constructor(
+    private readonly receiver: Receiver,
+    private readonly request: RequestLifecycle,
+  ) {}
+
+  onHead(head: Head): void {
+    this.request.guard(() => this.receiver.onHead(head));
+  }
+
+  onData(chunk: Buffer): void {
+    this.request.guard(() => this.receiver.onData(chunk));
+  }
+
+  onEnd(trailers: Headers): void {
+    this.request.guard(() => this.receiver.onEnd(trailers));
+  }
+
+  onUpgrade(head: Head, socket: Duplex): void {
+    this.request.guard(() => this.receiver.onUpgrade(head, socket));
+  }
+
+  onError(error: Error): void {
+    this.request.guard(() => this.receiver.onError(error));
+  }
+}
+
 /** Carries an admitted request to the upstream and its response back, each no faster than the other end reads. */
 export class Relay implements Receiver, UploadObserver {
   /** The response's status, once it has begun. */
   status: number | undefined = undefined;
   bytes = 0;
-  /** A WebSocket or an event stream, which is not expected ever to finish. */
+  /** A WebSocket or an event stream that has given its slot back, and is not expected ever to finish. */
   endless = false;
   /** Whether it is the client's body that is being waited for. */
   awaitsUpload = false;
@@ -60,7 +88,13 @@ export class Relay implements Receiver, UploadObserver {
     const { proxy, deadline, upload, slot, ticket } = this.exchange;
     const outgoing: Outgoing = { method, path, headers, upgrade, body: upload?.body(this) };
     deadline.set(proxy.policy.timeouts.response);
-    this.call = new BalancedCall(proxy.pool, outgoing, this, slot !== undefined, ticket);
+    this.call = new BalancedCall(
+      proxy.pool,
+      outgoing,
+      new GuardedReceiver(this, this.exchange),
+      slot !== undefined,
+      ticket,
+    );
     this.call.start();
   }
 
@@ -101,7 +135,7 @@ export class Relay implements Receiver, UploadObserver {
     if (!this.begin(head)) return;
     this.heldHead = head;
     this.isCorked = true;
-    afterReads().then(() => this.uncork());
+    afterReads().then(() => this.exchange.guard(() => this.uncork()));
     if (EVENT_STREAM.test(`${head.headers['content-type']}`)) this.becomeEndless(head.status);
   }
 
@@ -187,7 +221,7 @@ export class Relay implements Receiver, UploadObserver {
     if (response.write(chunk) || this.paused || !isWorking) return;
     this.setPaused(true);
     // A write to a pipelined response can emit this from within undici's parser, which must not be entered twice.
-    response.once('drain', () => process.nextTick(() => this.setPaused(false)));
+    response.once('drain', () => process.nextTick(() => this.exchange.guard(() => this.setPaused(false))));
   }
 
   private uncork(): void {
@@ -202,7 +236,7 @@ export class Relay implements Receiver, UploadObserver {
   }
 
   private becomeEndless(status: number): void {
-    this.endless = !this.exchange.verdict.holdStreams;
+    this.endless = !this.exchange.holdsStream;
     this.exchange.becomeStream(status);
   }
 

@@ -41,6 +41,10 @@ export function errorAnswer(
   return answer;
 }
 
+export function internalError(asker: Asker): Answer {
+  return errorAnswer(asker, 500, 'The request could not be handled. The cause has been logged.');
+}
+
 /** Whether `Accept` names HTML, and likes it more than any JSON that it names. */
 export function prefersHtml(accept: string | undefined): boolean {
   if (accept === undefined || !/text\/html/i.test(accept)) return false;

@@ -39,8 +39,17 @@ function callbacksOf(socket: Socket): Set<() => void> {
 /** Breaks off a response so that the client cannot take the part that it has for the whole. */
 export function cut(response: ServerResponse): void {
   const { socket, req } = response;
-  // In HTTP/1.0 an orderly close is how a body ends.
-  if (req.httpVersion === '1.0' && socket?.destroyed === false) socket.resetAndDestroy();
+  // Before HTTP/1.1 an orderly close is how a body ends.
+  if (Number(req.httpVersion) < 1.1 && socket?.writable) reset(socket);
   // A pipelined response has no socket yet. Since Node 24, destroying it leaves the connection open.
   else response.once('socket', (assigned: Socket) => assigned.destroy()).destroy();
+}
+
+function reset(socket: Socket): void {
+  try {
+    socket.resetAndDestroy();
+  } catch {
+    // Only bare TCP has a reset. A Unix socket or TLS has not.
+    socket.destroy();
+  }
 }

@@ -1,4 +1,4 @@
-import { isDeepStrictEqual } from 'node:util';
+import { inspect, isDeepStrictEqual } from 'node:util';
 import type { Decision } from '../core/capacity/counters.js';
 import type { Ticket } from '../core/capacity/state.js';
 import type { Engine } from '../core/engine/engine.js';
@@ -7,7 +7,7 @@ import { isForQueue, type Refusal, retryAfterSeconds } from '../limits/refusal.j
 import { UNIX_PEER } from '../policy/ranges.js';
 import type { Policy } from '../policy/schema.js';
 import { networkOf } from './address.js';
-import { type Answer, denialAnswer, refusalAnswer } from './answers.js';
+import { type Answer, type Asker, denialAnswer, refusalAnswer } from './answers.js';
 import { Challenge } from './challenge/challenge.js';
 import { assets, challengePage } from './challenge/page.js';
 import { PUZZLE_ROUTE, ROUTES } from './challenge/protocol.js';
@@ -89,6 +89,17 @@ export class Gate implements History {
     if (token instanceof Promise) return token.then((verified) => this.noteToken(request, verified));
     if (token !== undefined) this.noteToken(request, token);
     return undefined;
+  }
+
+  /** Calls `then` at once, unless the request has a new token to be verified. `fail` hears what either step throws. */
+  whenVerified(request: Incoming, then: () => void, fail: (error: Error) => void): void {
+    try {
+      const verifying = this.verify(request);
+      if (verifying === undefined) then();
+      else verifying.then(then).catch(fail);
+    } catch (error) {
+      fail(error as Error);
+    }
   }
 
   judge(request: Incoming, name?: string): Verdict {
@@ -178,11 +189,11 @@ export class Gate implements History {
     );
   }
 
-  warnOfPostStream(request: Incoming): void {
-    this.log.once(
-      { path: request.pathAsSent },
-      'a POST was answered with an event stream, and gave its slot back; if the stream is the work, as with a language-model server, set holdStreams: true',
-    );
+  /** Logs an exception that has cost a request. */
+  noteCrash({ id }: Asker, error: unknown): void {
+    const fields =
+      error instanceof Error ? { cause: `${error}`, stack: error.stack } : { cause: inspect(error) };
+    this.log.sparingly('error', 'handle', { requestId: id, ...fields }, 'cannot handle a request');
   }
 
   private noteToken(request: Incoming, token: Token): void {

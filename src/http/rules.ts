@@ -26,7 +26,8 @@ export interface Verdict {
   exempt: boolean;
   /** It is refused at once, and spends nothing. */
   denial: Refusal | undefined;
-  holdStreams: boolean;
+  /** Undefined leaves it to the request's method. */
+  holdStreams: boolean | undefined;
   /** Set if the gateway charges it by its tokens. */
   tokens: TokenWeights | undefined;
   /** Where its response may give its cost: sums such as `a.b+a.c`, of which the first that is present counts. */

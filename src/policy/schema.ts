@@ -87,7 +87,7 @@ export function policySchema(source: Source) {
     jwt: jwtSchema.optional(),
     rules: rulesSchema(values),
     challenge: challengeSchema(values).default(false),
-    holdStreams: values.flag.default(false),
+    holdStreams: values.flag.optional(),
     cors: list(parsed('an origin such as https://app.example, or *', parseOrigin)).default([]),
     listen: endpoint.prefault('127.0.0.1:8080'),
     upstream: upstreamSchema(values).optional(),

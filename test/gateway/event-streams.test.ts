@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, it } from 'vitest';
 import { send } from '../support/http.js';
 import { EVENTS, get, isClosed, NOTHING, oneSlot, post } from '../support/slots.js';
@@ -33,7 +34,7 @@ describe('an event stream', () => {
     ['a rule', { rules: [{ match: { path: '/upload' }, holdStreams: true }] }],
   ])('keeps its slot to its end if %s says holdStreams', async (_, policy) => {
     const gateway = await oneSlot(policy);
-    const { backend } = await openStream(gateway, `${post(2)}hi`);
+    const { backend } = await openStream(gateway, get('/upload'));
     await gateway.client(get());
     await gateway.reaches({ running: 1, queued: 1, streams: 0 });
     backend.response.end();
@@ -41,13 +42,24 @@ describe('an event stream', () => {
     expect(gateway.logs.filter(({ level }) => level === 'warn')).toEqual([]);
   });
 
-  it('is warned of once if it answers a POST', async () => {
-    const gateway = await oneSlot();
-    const warnings = () => gateway.logs.filter(({ level }) => level === 'warn');
-    await openStream(gateway);
-    expect(warnings()).toEqual([]);
-    for (let i = 0; i < 2; i++) await openStream(gateway, `${post(2)}hi`);
-    expect(warnings()).toMatchObject([{ path: '/upload', msg: expect.stringContaining('holdStreams') }]);
+  it('that answers a POST is waited for at a stop, and cut if it takes too long', async () => {
+    const gateway = await oneSlot({ capacity: { concurrency: 2 }, timeouts: { drain: '300ms' } });
+    const quick = await openStream(gateway, `${post(2)}hi`);
+    const slow = await openStream(gateway, `${post(2)}hi`);
+    const closed = gateway.close();
+    await sleep(50);
+    quick.backend.response.end('data: last\n\n');
+    await Promise.all([closed, quick.client.closed, slow.client.closed]);
+    expect(quick.client.received).toMatch(/data: last\n\n\r\n0\r\n\r\n$/);
+    expect(slow.client.received).not.toMatch(/\r\n0\r\n\r\n$/);
+  });
+
+  it('that answers a POST holds no slot if holdStreams is false, and is cut at a stop', async () => {
+    const gateway = await oneSlot({ holdStreams: false });
+    const { client } = await openStream(gateway, `${post(2)}hi`);
+    await gateway.reaches({ running: 0, streams: 1 });
+    await Promise.all([gateway.close(), client.closed]);
+    expect(client.received).not.toMatch(/\r\n0\r\n\r\n$/);
   });
 
   it('counts against maxStreams, for its client and in all', async () => {

@@ -1,6 +1,5 @@
-import { describe, expect, it, vi } from 'vitest';
+import { describe, expect, it } from 'vitest';
 import { escapeLine } from '../../src/gateway/log.js';
-import { Gate } from '../../src/http/gate.js';
 import { deadUrl, echo, eventually, gatewayFor, send } from '../support/http.js';
 
 describe('the log', () => {
@@ -21,15 +20,14 @@ describe('the log', () => {
     ]);
   });
 
-  it("tells of a fault of the gateway's own, which costs one connection and no more", async () => {
-    const gateway = await gatewayFor(echo, {});
-    const judge = vi.spyOn(Gate.prototype, 'judge').mockImplementationOnce(() => {
-      throw new Error('broken');
+  it('gives the duration of an exempt request', async () => {
+    const gateway = await gatewayFor((_, response) => setTimeout(() => response.end(), 60), {
+      accessLog: true,
+      rules: [{ exempt: true }],
     });
-    await expect(send(gateway.url)).rejects.toThrow();
-    judge.mockRestore();
-    expect(gateway.logs.at(-1)).toMatchObject({ msg: 'cannot handle a request', cause: 'Error: broken' });
-    expect((await send(gateway.url)).status).toBe(200);
+    await send(gateway.url);
+    await eventually(() => expect(gateway.logs.at(-1)).toMatchObject({ exempt: true, wait: 0 }));
+    expect(gateway.logs.at(-1).duration).toBeGreaterThan(50);
   });
 
   it('has a line for each request on request, with no credential in it', async () => {

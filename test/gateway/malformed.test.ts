@@ -22,7 +22,7 @@ describe('a malformed request', () => {
   it.each([
     [400, 'nonsense'],
     [400, 'GET * HTTP/1.1'],
-    [400, 'GET /\xe9 HTTP/1.1'],
+    [400, 'G\xc9T / HTTP/1.1'],
     [400, 'UNHEARD / HTTP/1.1'],
     [400, 'GET ftp://a/ HTTP/1.1'],
     [400, 'GET http:///a HTTP/1.1'],

@@ -140,15 +140,21 @@ async function fairlane(app: FastifyInstance, options: FairlaneOptions & Registe
         application.peerOf(request),
       );
       incoming.mount = mount;
-      application.whenJudged(incoming, identified, request.raw.socket, (verdict) => {
-        verdict.class = terms.class ?? verdict.class;
-        verdict.cost = terms.cost ?? verdict.cost;
-        if (terms.limits)
-          verdict.limits = verdict.limits ? joinLimits(terms.limits, verdict.limits) : terms.limits;
-        request[HANDLED] = new FastifyHandledRequest(application.gate, reply, incoming, verdict, done);
-        request[REPORT]?.attach(request[HANDLED]);
-        request[HANDLED].start();
-      });
+      application.whenJudged(
+        incoming,
+        identified,
+        request.raw.socket,
+        (verdict) => {
+          verdict.class = terms.class ?? verdict.class;
+          verdict.cost = terms.cost ?? verdict.cost;
+          if (terms.limits)
+            verdict.limits = verdict.limits ? joinLimits(terms.limits, verdict.limits) : terms.limits;
+          request[HANDLED] = new FastifyHandledRequest(application.gate, reply, incoming, verdict, done);
+          request[REPORT]?.attach(request[HANDLED]);
+          request[HANDLED].start();
+        },
+        done,
+      );
     };
     // A handler that calls `callNotFound` goes through the preHandler hooks again.
     if (request[HANDLED]) done();

@@ -1,7 +1,7 @@
 /// <reference types="node" preserve="true" />
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Scheduler } from '../../core/api/scheduler.js';
-import { type Answer, errorAnswer } from '../../http/answers.js';
+import { type Answer, internalError } from '../../http/answers.js';
 import {
   Application,
   type ApplicationPolicy,
@@ -83,8 +83,10 @@ class MiddlewareRequest extends HandledRequest {
     const result = next();
     if (!isThenable(result)) return;
     this.awaitHandler(true);
-    // A rejection is passed on, so that it is still reported as unhandled.
-    Promise.resolve(result).finally(() => this.handlerEnded());
+    Promise.resolve(result).then(
+      () => this.handlerEnded(),
+      (error) => this.crash(error),
+    );
   }
 
   protected send(answer: Answer): void {
@@ -118,6 +120,13 @@ export function middleware<Request extends IncomingMessage = IncomingMessage>(
     request.fairlane = report;
     const target = request.originalUrl ?? request.url ?? '/';
     const mount = mountOf(request.baseUrl);
+    const fail = (error: Error): void => {
+      // A `next` that takes no error would run the handler as if all were well.
+      if (next.length > 0) return void next(error);
+      const asker = { headers: request.headers, id: undefined };
+      application.gate.noteCrash(asker, error);
+      if (!response.headersSent) send(response, internalError(asker));
+    };
     const schedule = (identified: Identified): void => {
       const incoming = new Incoming(
         request.method ?? '',
@@ -126,28 +135,16 @@ export function middleware<Request extends IncomingMessage = IncomingMessage>(
         application.peerOf(request),
       );
       incoming.mount = mount;
-      application.whenJudged(incoming, identified, request.socket, (verdict) =>
-        new MiddlewareRequest(application.gate, request, response, incoming, verdict, report, next).start(),
+      application.whenJudged(
+        incoming,
+        identified,
+        request.socket,
+        (verdict) =>
+          new MiddlewareRequest(application.gate, request, response, incoming, verdict, report, next).start(),
+        fail,
       );
     };
-    whenIdentified(
-      application.gate.ownsRoute(target, mount) ? undefined : identify,
-      request,
-      schedule,
-      (error) => {
-        // A `next` that takes no error would run the handler as if all were well.
-        if (next.length > 0) return void next(error);
-        application.log.sparingly('error', 'identify', { cause: `${error}` }, 'identify failed');
-        send(
-          response,
-          errorAnswer(
-            { headers: request.headers, id: undefined },
-            500,
-            'The request could not be identified.',
-          ),
-        );
-      },
-    );
+    whenIdentified(application.gate.ownsRoute(target, mount) ? undefined : identify, request, schedule, fail);
   };
   return Object.assign(handle, { scheduler: application.scheduler });
 }

@@ -59,7 +59,7 @@ export class Connection implements Reader, ValveOwner {
   begin(request: IncomingMessage): void {
     if (this.open++ > 0) this.commons.pipelined++;
     this.latest = request;
-    this.valve.expectBody(Number(request.headers['content-length'] ?? 0));
+    this.valve.noteHead(request);
     this.lastUse = ++this.commons.uses;
   }
 

@@ -2,6 +2,7 @@ import type { Socket } from 'node:net';
 import { type AddressSet, networkOf, peerAddress } from '../../http/address.js';
 import type { SparingLog } from '../../http/sparing-log.js';
 import type { Policy } from '../../policy/schema.js';
+import { disconnect } from '../wire.js';
 import { type Commons, Connection } from './connection.js';
 import { connectionsWithin, openFileLimit } from './file-limit.js';
 import { Holdings } from './holdings.js';
@@ -99,7 +100,7 @@ export class Connections {
 
   private close(connection: Connection, state: ClosedState): void {
     this.holdings.delete(connection);
-    connection.socket.destroy();
+    disconnect(connection.socket);
     this.closed[state]++;
     this.log.sparingly(
       'warn',

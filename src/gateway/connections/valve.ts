@@ -1,9 +1,12 @@
+import type { IncomingMessage } from 'node:http';
 import type { Socket } from 'node:net';
+import { RequestLines } from './request-lines.js';
 
 /** With this much held back, the socket is no longer read. Until then it is, so that a hang-up is noticed. */
 const MOST_HELD_BYTES = 16 * 1024;
 /** Node's parser takes no other end of a request's head. */
 const BLANK_LINE = Buffer.from('\n\r\n');
+const [CR, LF] = [0x0d, 0x0a];
 
 export interface ValveOwner {
   /** Asks whether a piece that has just arrived may be parsed at once. */
@@ -23,7 +26,7 @@ export class Valve {
   private readonly held: Buffer[] = [];
   private heldBytes = 0;
   private isRemoved = false;
-  private lastLength = 0;
+  private readonly lines = new RequestLines();
   /** So many of the next bytes are known to be a body, in which a blank line means nothing. */
   private bodyBytes = 0;
   private readonly push: Socket['push'];
@@ -58,13 +61,14 @@ export class Valve {
     if (length === first.length) this.held.shift();
     else this.held[0] = first.subarray(length);
     this.heldBytes -= length;
-    this.notePiece(length);
-    this.push.call(this.socket, first.subarray(0, length));
+    const piece = first.subarray(0, length);
+    this.push.call(this.socket, this.isRemoved ? piece : this.pass(piece));
   }
 
-  /** Says that a body begins in or after the piece that is being parsed. */
-  expectBody(length: number): void {
-    this.bodyBytes = Math.max(length - this.lastLength, 0);
+  /** Says that the piece that is being parsed has ended a request's head. */
+  noteHead(request: IncomingMessage): void {
+    this.bodyBytes = Number(request.headers['content-length'] ?? 0);
+    this.lines.noteHead(request);
   }
 
   /** Lets everything through from now on, because what follows is not HTTP. */
@@ -73,15 +77,20 @@ export class Valve {
     for (let first = this.held[0]; first !== undefined; first = this.held[0]) this.release(first.length);
   }
 
-  /** The length of the first piece of `bytes`, which ends with the next request's head at the latest. */
+  /** The length of the first piece of `bytes`, which never goes past the end of a head or of a body. */
   private pieceLength(bytes: Buffer): number {
-    const at = bytes.indexOf(BLANK_LINE, this.bodyBytes);
+    if (this.bodyBytes > 0) return Math.min(this.bodyBytes, bytes.length);
+    // These may complete a blank line that began in the piece before.
+    if (bytes[0] === LF) return 1;
+    if (bytes[0] === CR && bytes[1] === LF) return 2;
+    const at = bytes.indexOf(BLANK_LINE);
     return at < 0 ? bytes.length : at + BLANK_LINE.length;
   }
 
-  private notePiece(length: number): void {
-    this.lastLength = length;
-    this.bodyBytes = Math.max(this.bodyBytes - length, 0);
+  /** Returns a piece as the parser is to get it. */
+  private pass(piece: Buffer): Buffer {
+    this.bodyBytes = Math.max(this.bodyBytes - piece.length, 0);
+    return this.lines.encode(piece);
   }
 
   /** Returns whether the socket should go on being read. */
@@ -92,8 +101,7 @@ export class Valve {
     if (chunk === null || this.isRemoved) return this.push.call(socket, chunk);
     const isClear = this.heldBytes === 0 && socket.readableLength === 0 && socket.readableFlowing === true;
     if (isClear && this.pieceLength(chunk) === chunk.length && owner.admits(chunk.length)) {
-      this.notePiece(chunk.length);
-      socket.emit('data', chunk);
+      socket.emit('data', this.pass(chunk));
       return true;
     }
     this.held.push(chunk);

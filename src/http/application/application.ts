@@ -87,10 +87,9 @@ export class Application {
     identified: Identified,
     socket: Socket | undefined,
     then: (verdict: Verdict) => void,
+    fail: (error: Error) => void,
   ): void {
-    const verifying = this.gate.verify(incoming);
-    if (verifying === undefined) then(this.judge(incoming, identified, socket));
-    else verifying.then(() => then(this.judge(incoming, identified, socket)));
+    this.gate.whenVerified(incoming, () => then(this.judge(incoming, identified, socket)), fail);
   }
 
   /** The rules see the identified client, and give what the application has not. */

@@ -60,9 +60,9 @@ export abstract class HandledRequest extends RequestLifecycle {
     const { request, response } = this;
     const isGone =
       response.destroyed || request.socket?.destroyed || (request.httpVersionMajor === 2 && request.aborted);
-    if (isGone && !this.verdict.exempt) this.responseOver(false);
-    else this.begin();
-    if (this.isWorking && this.state !== 'exempt') onResponseOver(request, response, () => this.onOver());
+    this.guard(() => (isGone && !this.verdict.exempt ? this.responseOver(false) : this.begin()));
+    if (this.isWorking && this.state !== 'exempt')
+      onResponseOver(request, response, () => this.guardLast(() => this.onOver()));
   }
 
   /** Notes that the handler has returned a promise, or that it turns out to wait for nothing but the response. */
@@ -81,7 +81,7 @@ export abstract class HandledRequest extends RequestLifecycle {
 
   handlerEnded(): void {
     this.handler = 'ended';
-    if (this.state === 'orphaned') this.complete(this.outcome);
+    if (this.state === 'orphaned') this.guard(() => this.complete(this.outcome));
   }
 
   /** The handler has begun its answer, handed it to a stream, or given it up. */
@@ -115,13 +115,13 @@ export abstract class HandledRequest extends RequestLifecycle {
       beforeCall(response, 'destroy', this.noteAnswer);
       if (!this.verdict.holdStreams) {
         watchDownload(response, this);
-        onEventStream(response, (status) => this.becomeStream(status));
+        onEventStream(response, (status) => this.guard(() => this.becomeStream(status)));
       }
       if (ticket.limits.some(({ count }) => count === 'bytes'))
         countBytes(response, (bytes) => (this.bytes += bytes));
       onHandshake(request, response, () => {
         this.hasAnswered = true;
-        this.becomeStream(101);
+        this.guard(() => this.becomeStream(101));
       });
     }
     this.callHandler(this.gate.fieldsOf(ticket));
@@ -144,7 +144,7 @@ export abstract class HandledRequest extends RequestLifecycle {
 
   /** A response that began before the handler was called is the application's own, on a timeout perhaps, and stands. */
   protected breakOff(): void {
-    if (this.handler !== 'not-called') cut(this.response);
+    if (this.handler !== 'not-called' || !this.response.headersSent) cut(this.response);
   }
 
   protected onClosed(): void {}

@@ -77,7 +77,8 @@ export function whenIdentified<Request>(
     if (isThenable(result)) {
       Promise.resolve(result)
         .then(checkIdentified)
-        .then(then, (error) => fail(asError(error)));
+        .then(then)
+        .catch((error) => fail(asError(error)));
       return;
     }
     identified = checkIdentified(result);

@@ -2,7 +2,7 @@ import type { Decision } from '../../core/capacity/counters.js';
 import type { Outcome, Settlement } from '../../core/capacity/settlement.js';
 import type { Ticket } from '../../core/capacity/state.js';
 import type { Refusal } from '../../limits/refusal.js';
-import type { Answer } from '../answers.js';
+import { type Answer, internalError } from '../answers.js';
 import { afterReads } from '../batch.js';
 import type { Challenge } from '../challenge/challenge.js';
 import { answerRoute } from '../challenge/routes.js';
@@ -15,12 +15,16 @@ import { Slot } from './slot.js';
 import { STATES, type State, type Traits } from './states.js';
 import type { Stream, StreamOwner } from './streams.js';
 
+const CRASHED = 'internal-error';
+
 /**
  * The life of one request, from its verdict to its end, in the gateway, the plugin and the middleware alike.
  *
  * It touches no socket. A front reports what happens by calling the public methods, which may come in any order and
  * any number of times, and does the reading and writing in the abstract ones. Whatever the order, a request is
  * answered at most once, counted once and released once. states.ts has the states and the steps between them.
+ *
+ * Whatever a socket, a timer, a promise or the scheduler starts on a request's behalf runs inside `guard`.
  */
 export abstract class RequestLifecycle implements StreamOwner {
   /** How it ended: `served`, `abandoned`, a refusal's reason or a fault; on a route of fairlane's own, `answered` or `invalid`. */
@@ -29,6 +33,7 @@ export abstract class RequestLifecycle implements StreamOwner {
   slot: Slot | undefined = undefined;
   private traits: Traits = STATES.new;
   private stream: Stream | undefined = undefined;
+  private isResponseOver = false;
   private cancelOrphanTimer: (() => void) | undefined = undefined;
 
   constructor(
@@ -65,6 +70,42 @@ export abstract class RequestLifecycle implements StreamOwner {
     return this.traits === STATES.closed || this.traits === STATES.orphaned;
   }
 
+  /** Runs a step of this request. If it throws, the request fails, and nothing else does. */
+  guard(step: () => void): void {
+    try {
+      step();
+    } catch (error) {
+      this.crash(error);
+    }
+  }
+
+  /** The same for the step that handles the end of the response, after which no event would come to close the request. */
+  protected guardLast(step: () => void): void {
+    this.isResponseOver = true;
+    this.guard(step);
+  }
+
+  /** Ends the request after an exception. That may have come halfway through any step, so none is taken for done. */
+  crash(error: unknown): void {
+    this.gate.noteCrash(this.incoming, error);
+    const mayAnswer = this.isWorking && !this.isResponseOver;
+    const attempt = (step: () => void): boolean => {
+      try {
+        step();
+        return true;
+      } catch {
+        return false;
+      }
+    };
+    if (this.state === 'closed') return;
+    if (mayAnswer && attempt(() => this.giveUp(CRASHED, internalError(this.incoming), 'ignore'))) return;
+    this.result = CRASHED;
+    attempt(() => this.endWork('ignore'));
+    attempt(() => this.ticket && this.gate.engine.end(this.ticket, { outcome: 'ignore' }));
+    if (!this.isResponseOver) attempt(() => this.breakOff());
+    attempt(() => this.close());
+  }
+
   /** Call once. `refusal` turns the request away at once. */
   begin(refusal = this.gate.screen(this.verdict)): void {
     if (refusal !== undefined) this.refuse(refusal);
@@ -78,13 +119,13 @@ export abstract class RequestLifecycle implements StreamOwner {
   }
 
   bodyRead(): void {
-    if (this.state === 'reading') this.queue();
+    if (this.state === 'reading') this.guard(() => this.queue());
   }
 
   /** Says whether it is now the client that is being waited for, to send its body or to read. */
   waitOnClient(direction: Direction, waiting: boolean): void {
     if (this.isWorking && (direction === 'upload' || !this.verdict.holdStreams))
-      this.slot?.waitOnClient(direction, waiting);
+      this.guard(() => this.slot?.waitOnClient(direction, waiting));
   }
 
   onOutOfPatience(): void {
@@ -105,19 +146,24 @@ export abstract class RequestLifecycle implements StreamOwner {
       return;
     }
     this.enter(STATES.returning);
-    this.slot?.retake(() => {
+    const onSlot = (): void => {
       if (this.state === 'returning') this.enter(STATES.running);
       else this.slot?.giveBack('ignore');
       then();
-    });
+    };
+    this.guard(() => this.slot?.retake(() => this.guard(onSlot)));
   }
 
-  /** The response is a WebSocket or an event stream, which is not expected ever to finish. */
+  /** Whether a stream would be work that ends, as the answer to a POST is, and not a subscription, as that to a GET. */
+  get holdsStream(): boolean {
+    return this.verdict.holdStreams ?? this.incoming.method !== 'GET';
+  }
+
+  /** The response is a WebSocket or an event stream. */
   becomeStream(status: number): void {
-    if (this.verdict.holdStreams) return;
+    if (this.holdsStream) return;
     if (this.state === 'orphaned') this.endWork(outcomeOf(status));
     if (!this.traits.next.includes('streaming')) return;
-    if (this.incoming.method === 'POST') this.gate.warnOfPostStream(this.incoming);
     this.enter(STATES.streaming);
     this.slot?.giveBack(outcomeOf(status), status);
   }
@@ -136,10 +182,14 @@ export abstract class RequestLifecycle implements StreamOwner {
   /** The response was sent in full, or its client left. A backend that `worksOn` keeps its slot, up to `timeouts.response`. */
   responseOver(worksOn: boolean): void {
     if (this.isOver) return;
+    this.isResponseOver = true;
     if (worksOn && this.state === 'running') {
       const { clock, policy } = this.gate.engine;
       this.enter(STATES.orphaned);
-      this.cancelOrphanTimer = clock.setTimer(() => this.endWork('ignore'), policy.timeouts.response);
+      this.cancelOrphanTimer = clock.setTimer(
+        () => this.guard(() => this.endWork('ignore')),
+        policy.timeouts.response,
+      );
       return;
     }
     this.endWork('ignore');
@@ -152,7 +202,7 @@ export abstract class RequestLifecycle implements StreamOwner {
   }
 
   evict(refusal: Refusal): void {
-    this.refuse(refusal, 'dropped');
+    this.guard(() => this.refuse(refusal, 'dropped'));
   }
 
   /** Ends the request with an answer of fairlane's own, or breaks it off if it is too late for one. */
@@ -184,21 +234,24 @@ export abstract class RequestLifecycle implements StreamOwner {
 
   private answerLocally(): void {
     this.enter(STATES.local);
-    answerRoute(this.gate.challenge as Challenge, this.incoming).then((answer) => {
-      const decision = answer.status < 400 ? 'exempt' : 'invalid';
-      if (this.isWorking)
-        this.giveUp(decision === 'exempt' ? 'answered' : decision, answer, 'ignore', decision);
-    });
+    answerRoute(this.gate.challenge as Challenge, this.incoming)
+      .then((answer) => {
+        const decision = answer.status < 400 ? 'exempt' : 'invalid';
+        if (this.isWorking)
+          this.giveUp(decision === 'exempt' ? 'answered' : decision, answer, 'ignore', decision);
+      })
+      .catch((error) => this.crash(error));
   }
 
   private queue(): void {
     this.enter(STATES.queued);
     const ticket = this.gate.submit(this.verdict);
     this.ticket = ticket;
+    const resume = (): void => this.guard(() => this.onDecision(ticket));
     // One that has waited goes the moment it may, as the backend has a slot standing idle for it.
-    if (ticket.state === 'waiting') ticket.onDecision = this.prepareToWait(() => this.onDecision(ticket));
+    if (ticket.state === 'waiting') ticket.onDecision = this.prepareToWait(resume);
     else if (ticket.state === 'refused') this.onDecision(ticket);
-    else afterReads().then(() => this.onDecision(ticket));
+    else afterReads().then(resume);
   }
 
   private onDecision(ticket: Ticket): void {

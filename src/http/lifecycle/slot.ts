@@ -13,7 +13,11 @@ export class Slot implements WaitingRequest {
   constructor(
     private readonly gate: Gate,
     private readonly ticket: Ticket,
-    private readonly owner: { onOutOfPatience(): void; beforeSlotIsFreed(): void },
+    private readonly owner: {
+      onOutOfPatience(): void;
+      beforeSlotIsFreed(): void;
+      guard(step: () => void): void;
+    },
   ) {
     this.admittedAt = ticket.startedAt;
   }
@@ -32,7 +36,7 @@ export class Slot implements WaitingRequest {
   }
 
   onOutOfPatience(): void {
-    this.owner.onOutOfPatience();
+    this.owner.guard(() => this.owner.onOutOfPatience());
   }
 
   waitOnClient(direction: Direction, waiting: boolean): void {
