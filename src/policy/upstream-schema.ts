@@ -12,7 +12,9 @@ export interface ServerPolicy {
 
 export interface HealthPolicy {
   path: string;
+  host?: string | undefined;
   every: number;
+  timeout?: number | undefined;
   fall: number;
   rise: number;
 }
@@ -28,9 +30,15 @@ export function upstreamSchema(values: Values): Value<ServerInput | readonly Ser
 }
 
 export function healthSchema(values: Values) {
+  const time = values.duration({ zero: false, unlimited: false });
   return section({
     path: text('a path such as /healthz', /^\/[!-"$-~]*$/),
-    every: values.duration({ zero: false, unlimited: false }).default(DEFAULT_HEALTH.every),
+    host: text(
+      'a host such as example.com or example.com:8443',
+      /^([\w.-]+|\[[\dA-Fa-f:.]+\])(:\d+)?$/,
+    ).optional(),
+    every: time.default(DEFAULT_HEALTH.every),
+    timeout: time.optional(),
     fall: values.whole(1).default(DEFAULT_HEALTH.fall),
     rise: values.whole(1).default(DEFAULT_HEALTH.rise),
   });

@@ -5,12 +5,12 @@ import { connect, echo, gatewayFor, send } from '../support/http.js';
 import { gatewayForBytes, head, OK } from '../support/wire.js';
 
 describe('an upstream that closes an idle connection just as it is used again', () => {
-  async function twoPosts(timeouts) {
+  async function twoPosts(timeouts, method = 'POST') {
     const { url, logs, heads } = await gatewayForBytes(
       (socket, count) => (count === 1 ? socket.write(OK) : socket.end()),
       { timeouts },
     );
-    const post = () => send(url, { method: 'POST', body: 'x' });
+    const post = () => send(url, { method, body: 'x' });
     await post();
     await sleep(400);
     const { status } = await post();
@@ -21,16 +21,26 @@ describe('an upstream that closes an idle connection just as it is used again', 
     };
   }
 
-  it('fails a POST, and the log names the setting', async () => {
+  it('fails a POST if timeouts.upstreamIdle was raised too far, and the log names it', async () => {
     const { advice, ...outcome } = await twoPosts({ upstreamIdle: '1min' });
     expect(outcome).toEqual({ status: 502, sent: 2 });
     expect(advice).toMatchObject([{ level: 'warn', upstreamIdleMs: 60_000 }]);
     expect(advice[0].idleMs).toBeGreaterThan(390);
   });
 
-  it('fails none under that setting', async () => {
-    expect(await twoPosts({ upstreamIdle: '100ms' })).toEqual({ status: 200, sent: 2, advice: [] });
+  it.each(['POST', 'PUT'])('fails no %s with nothing set', async (method) => {
+    expect(await twoPosts({}, method)).toEqual({ status: 200, sent: 2, advice: [] });
   });
+});
+
+it('reuses a connection for a POST that follows at once, and for a GET after a pause', async () => {
+  const counts = [];
+  const { url } = await gatewayForBytes((socket, count) => counts.push(count) && socket.write(OK));
+  await send(url, { method: 'POST', body: 'x' });
+  await send(url, { method: 'POST', body: 'x' });
+  await sleep(250);
+  await send(url);
+  expect(counts).toEqual([1, 2, 3]);
 });
 
 describe('timeouts.keepAlive', () => {

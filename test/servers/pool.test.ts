@@ -1,3 +1,4 @@
+import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { Engine } from '../../src/core/engine/engine.js';
 import { ServerPool } from '../../src/gateway/servers/pool.js';
@@ -63,6 +64,23 @@ test('requests that fail on every server take none of them down', () => {
   expect(statesOf(pool)).toEqual(['up', 'up', 'up']);
 });
 
+test.each([429, 503, 529])('a server that answers %i at once is left out while another serves', (status) => {
+  const { pool } = poolOf([4, 4]);
+  const [refusing] = pool.servers;
+  times(60, () => {
+    const server = pool.choose(true, []);
+    pool.noteAnswer(server, server === refusing ? status : 200);
+  });
+  expect([statesOf(pool), refusing.requests]).toEqual([['down', 'up'], 6]);
+});
+
+test('a client that every server limits, with a third of the requests, takes none down', () => {
+  const { pool } = poolOf([4, 4]);
+  const draws = fc.sample(fc.noBias(fc.nat(2)), { seed: 1, numRuns: 5000 });
+  for (const draw of draws) pool.noteAnswer(pool.choose(true, []), draw === 0 ? 429 : 200);
+  expect(statesOf(pool)).toEqual(['up', 'up']);
+});
+
 test('a server that a reload removes is listed until its work is done', () => {
   const { clock, pool, fill, update, capacity } = poolOf([2, 2]);
   fill(2);
@@ -83,6 +101,7 @@ test.each([
   [{ upstream: [] }, /upstream/],
   [{ upstream: [{ url: 'http://a.example', concurrency: 0 }] }, /upstream\[0\].concurrency/],
   [{ health: {} }, /health.path/],
+  [{ health: { path: '/', host: 'https://a.example' } }, /health.host: expected a host/],
 ])('refuses %j', (policy, message) => expect(() => parsePolicy(policy)).toThrow(message));
 
 test('while all are down, one that fails and answers by turns does not change state with each', () => {

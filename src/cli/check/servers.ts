@@ -8,7 +8,14 @@ import { formatDuration } from '../../policy/units.js';
 export interface ServersReport {
   servers: { name: string; concurrency: number | null }[];
   serverSlots: number | null;
-  health: { path: string; everyMs: number; fall: number; rise: number } | null;
+  health: {
+    path: string;
+    host?: string | undefined;
+    everyMs: number;
+    timeoutMs?: number | undefined;
+    fall: number;
+    rise: number;
+  } | null;
 }
 
 const finite = (n: number): number | null => (n === Infinity ? null : n);
@@ -22,7 +29,14 @@ export function serversReportOf(policy: Policy): ServersReport {
     })),
     serverSlots: finite(slotsOfServers(policy)),
     health: health
-      ? { path: health.path, everyMs: health.every, fall: health.fall, rise: health.rise }
+      ? {
+          path: health.path,
+          host: health.host,
+          everyMs: health.every,
+          timeoutMs: health.timeout,
+          fall: health.fall,
+          rise: health.rise,
+        }
       : null,
   };
 }
@@ -41,6 +55,7 @@ export function totalWords({ capacity: { concurrency } }: Policy, slots: number 
 export function healthWords(health: ServersReport['health']): string {
   if (health === null)
     return 'There are no health checks, so a server that hangs is found only by timeouts.response.';
-  const { path, everyMs, fall, rise } = health;
-  return `Health check: GET ${path} every ${formatDuration(everyMs)}. A server is down after ${fall} bad in a row, and back after ${rise} good.`;
+  const { path, host = '', everyMs, timeoutMs, fall, rise } = health;
+  const patience = timeoutMs === undefined ? '' : `, with ${formatDuration(timeoutMs)} to answer`;
+  return `Health check: GET ${host}${path} every ${formatDuration(everyMs)}${patience}. A server is down after ${fall} bad in a row, and back after ${rise} good.`;
 }

@@ -66,7 +66,7 @@ export class BalancedCall implements Receiver, Waiter {
         this,
       );
       this.call = call;
-      call.send(upstream.take());
+      call.send();
     }
     return true;
   }

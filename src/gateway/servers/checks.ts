@@ -8,20 +8,24 @@ type End = (problem: string | undefined) => void;
 
 /** Asks a server for the health path, on a new connection. Resolves to what was wrong, if anything was. Its `End` is in `open` until then. */
 function check(
-  { upstream }: Server,
-  path: string,
-  every: number,
-  open: Set<End>,
+  server: Server,
+  { path, host, every, timeout = every }: HealthPolicy,
+  open: Map<Server, End>,
 ): Promise<string | undefined> {
+  const { upstream } = server;
   return new Promise((resolve) => {
     const end: End = (problem) => {
-      open.delete(end);
+      open.delete(server);
       clearTimeout(timer);
       queueMicrotask(() => call.abort());
       resolve(problem);
     };
-    open.add(end);
-    const timer = setTimeout(end, every, `no answer within ${every} ms`).unref();
+    open.set(server, end);
+    const timer = setTimeout(
+      end,
+      Math.min(timeout, LONGEST_TIMEOUT),
+      `no answer within ${timeout} ms`,
+    ).unref();
     const onHead = ({ status }: Head): void => end(status < 400 ? undefined : `status ${status}`);
     const receiver: Receiver = {
       onHead,
@@ -31,6 +35,7 @@ function check(
       onError: ({ message }) => end(message),
     };
     const headers = ['User-Agent', 'fairlane-health-check', 'Connection', 'close'];
+    if (host !== undefined) headers.push('Host', host);
     const request = {
       method: 'GET',
       path: upstream.basePath + path,
@@ -43,21 +48,31 @@ function check(
   });
 }
 
-/** Checks each of a pool's servers now and then every `health.every`. Returns a function that stops it. */
+/**
+ * Checks each of a pool's servers now and then every `health.every`. A check that falls due while the last is unanswered
+ * waits for it, so that checks do not pile up on a slow server. Returns a function that stops it.
+ */
 export function startChecks(pool: ServerPool, policy: HealthPolicy): () => void {
-  const every = Math.min(policy.every, LONGEST_TIMEOUT);
-  const open = new Set<End>();
+  const open = new Map<Server, End>();
+  let due = new Set<Server>();
   let isStopped = false;
-  const checkAll = (): void => {
-    for (const server of pool.servers.filter(({ state }) => state !== 'draining'))
-      check(server, policy.path, every, open).then((problem) => isStopped || pool.noteCheck(server, problem));
+  const checkIfDue = async (server: Server): Promise<void> => {
+    while (!open.has(server) && due.delete(server)) {
+      const problem = await check(server, policy, open);
+      if (isStopped) return;
+      pool.noteCheck(server, problem);
+    }
   };
-  const timer = setInterval(checkAll, every).unref();
+  const checkAll = (): void => {
+    due = new Set(pool.servers.filter(({ state }) => state !== 'draining'));
+    for (const server of due) checkIfDue(server);
+  };
+  const timer = setInterval(checkAll, Math.min(policy.every, LONGEST_TIMEOUT)).unref();
   checkAll();
   return () => {
     isStopped = true;
     clearInterval(timer);
     // The socket of a check that a server leaves unanswered would keep the process alive.
-    for (const end of open) end(undefined);
+    for (const end of open.values()) end(undefined);
   };
 }

@@ -2,6 +2,8 @@ import { SECOND } from '../../policy/units.js';
 
 /** How much of the failure rate the newest request makes up. Six failures in a row take it from nothing past a half. */
 const SMOOTHING = 1 / 8;
+/** The same for the rate over a longer run, which a few lucky requests do not lower. */
+const LONG_SMOOTHING = 1 / 32;
 const FAILING_RATE = 0.5;
 /** A server is left out for this long at first, and for twice as long each time that it fails again. */
 const FIRST_PAUSE_MS = SECOND;
@@ -16,18 +18,24 @@ export interface Thresholds {
 
 /** Whether one server should get work, from its checks and from how its requests end. Time is an argument. */
 export class Health {
-  /** The share of its recent requests that failed. */
-  failureRate = 0;
   /** It is left out until then for the requests that it failed, and is then tried again. */
   pausedUntil = -Infinity;
   /** Why it last went down. */
   cause = '';
+  /** The share of its recent requests that failed, and of a longer run of them. */
+  private failureRate = 0;
+  private longFailureRate = 0;
   private failsChecks = false;
   /** How many checks in a row have said otherwise than `failsChecks`. */
   private contraryChecks = 0;
   private failedConnects = 0;
   private pausedAt = -Infinity;
   private pauseMs = FIRST_PAUSE_MS;
+
+  /** What another server's failures are compared with. */
+  get usualFailureRate(): number {
+    return Math.max(this.failureRate, this.longFailureRate);
+  }
 
   isUp(now: number): boolean {
     return !this.failsChecks && now >= this.pausedUntil;
@@ -49,8 +57,7 @@ export class Health {
   }
 
   noteSuccess(): void {
-    this.failedConnects = 0;
-    this.failureRate -= this.failureRate * SMOOTHING;
+    this.sample(0);
     if (this.failureRate < FAILING_RATE / 4) this.pauseMs = FIRST_PAUSE_MS;
   }
 
@@ -60,13 +67,12 @@ export class Health {
 
   /**
    * A server that fails at once always has room, and would get most of the requests. But if the others fail as
-   * often, it is the requests that are at fault. `bestRate` is the lowest failure rate among the others that are up.
+   * often, it is the requests that are at fault. `bestRate` is the lowest `usualFailureRate` among the others that are up.
    */
   noteFailure(bestRate: number, now: number): void {
-    this.failedConnects = 0;
-    this.failureRate += (1 - this.failureRate) * SMOOTHING;
+    this.sample(1);
     if (this.failureRate > FAILING_RATE && bestRate < this.failureRate / 4)
-      this.pause('most of its requests fail', now);
+      this.pause('most of its requests fail or are refused', now);
   }
 
   /** Cuts a pause to the shortest, and says whether it was longer. With none at all, its state could flip with every request. */
@@ -75,6 +81,12 @@ export class Health {
     if (this.pausedUntil <= until) return false;
     this.pausedUntil = until;
     return true;
+  }
+
+  private sample(failures: 0 | 1): void {
+    this.failedConnects = 0;
+    this.failureRate += (failures - this.failureRate) * SMOOTHING;
+    this.longFailureRate += (failures - this.longFailureRate) * LONG_SMOOTHING;
   }
 
   private pause(cause: string, now: number): void {

@@ -139,7 +139,8 @@ export class ServerPool implements LeasedServers {
   }
 
   noteAnswer(server: Server, status: number): void {
-    if (status === 500 || (status >= 502 && status <= 504)) this.noteFault(server, 'server-error', true);
+    if (status === 500 || (status >= 502 && status <= 504)) server.faults['server-error']++;
+    if (status >= 500 || status === 429) this.noteFailure(server, true);
     else {
       server.health.noteSuccess();
       // It was tried although it seemed down, as all did.
@@ -147,14 +148,9 @@ export class ServerPool implements LeasedServers {
     }
   }
 
-  noteFault(server: Server, fault: UpstreamFault | 'server-error', wasConnected: boolean): void {
-    const now = this.engine.clock.now();
-    const { health } = server;
-    const others = this.servers.filter((other) => other !== server && other.weight > 0);
+  noteFault(server: Server, fault: UpstreamFault, wasConnected: boolean): void {
     server.faults[fault]++;
-    if (wasConnected) health.noteFailure(Math.min(...others.map((other) => other.health.failureRate)), now);
-    else health.noteFailureToConnect(this.thresholds, now);
-    if (server.state !== 'down' && !health.isUp(now)) this.review();
+    this.noteFailure(server, wasConnected);
   }
 
   noteCheck(server: Server, problem: string | undefined): void {
@@ -194,6 +190,16 @@ export class ServerPool implements LeasedServers {
   close(): void {
     this.alarm.clear();
     for (const { upstream } of this.servers) upstream.close();
+  }
+
+  private noteFailure(server: Server, wasConnected: boolean): void {
+    const now = this.engine.clock.now();
+    const { health } = server;
+    const others = this.servers.filter((other) => other !== server && other.weight > 0);
+    const bestRate = Math.min(...others.map((other) => other.health.usualFailureRate));
+    if (wasConnected) health.noteFailure(bestRate, now);
+    else health.noteFailureToConnect(this.thresholds, now);
+    if (server.state !== 'down' && !health.isUp(now)) this.review();
   }
 
   private reviewSoon(): void {

@@ -80,6 +80,10 @@ export class UndiciCall implements Call, Dispatcher.DispatchHandler {
     private readonly receiver: Receiver,
   ) {}
 
+  private get canResend(): boolean {
+    return !this.request.body && IDEMPOTENT.has(this.request.method);
+  }
+
   pause(): void {
     this.controller?.pause();
   }
@@ -155,9 +159,8 @@ export class UndiciCall implements Call, Dispatcher.DispatchHandler {
   onResponseError(_: Controller, error: NodeJS.ErrnoException): void {
     if (this.connection === undefined) return;
     this.abort();
-    const { method, body } = this.request;
     const wasStale = this.mayBeStale && CLOSED_UNDER_US.has(error.code ?? '');
-    if (wasStale && IDEMPOTENT.has(method) && !body) {
+    if (wasStale && this.canResend) {
       this.send(this.upstream.open());
     } else if (wasStale && this.idleMs >= SHORTEST_KEEP_ALIVE_MS) {
       this.receiver.onError(new StaleConnectionError(Math.round(this.idleMs)));
@@ -167,7 +170,7 @@ export class UndiciCall implements Call, Dispatcher.DispatchHandler {
     } else this.receiver.onError(error);
   }
 
-  send(connection: Connection): void {
+  send(connection = this.upstream.take(this.canResend)): void {
     const { method, path, headers, body, upgrade } = this.request;
     this.connection = connection;
     this.mayBeStale = false;

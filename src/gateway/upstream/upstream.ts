@@ -5,6 +5,8 @@ import type { Policy } from '../../policy/schema.js';
 import { InterimResponses } from './interim.js';
 
 export const MAX_RESPONSE_HEADER_BYTES = 64 * 1024;
+/** The part of `upstreamIdle` for which a connection is taken to be surely open: 200 ms by default, where gunicorn closes after 2 s. */
+const SURELY_OPEN = 1 / 20;
 
 /** The URL that requests are made to, and the Unix socket that carries them, if one does. */
 export function routeTo(upstream: URL): { url: URL; socketPath: string | undefined } {
@@ -55,9 +57,17 @@ export class Upstream {
     this.connect = buildConnector({ timeout, ...(socketPath && { socketPath }) });
   }
 
-  /** The connection used last, which is the least likely to be stale, or a new one. */
-  take(): Connection {
-    return this.idle.pop() ?? this.open();
+  /**
+   * The connection used last, which is the least likely to be stale, or a new one. A server may close an idle connection
+   * just as a request goes out on it, so one that cannot be sent again takes only a connection that was in use a moment ago.
+   */
+  take(canResend: boolean): Connection {
+    const connection = this.idle.pop();
+    if (connection === undefined) return this.open();
+    if (canResend || performance.now() - connection.idleSince < SURELY_OPEN * this.idleMs) return connection;
+    // Left open, it could occupy the worker that the new one needs.
+    this.discard(connection);
+    return this.open();
   }
 
   open(): Connection {
