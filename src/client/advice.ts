@@ -1,7 +1,10 @@
 import { SECOND } from '../policy/units.js';
 import { quotaOf, retryAfterMs } from './fields.js';
 
-export const isRefusal = ({ status }: Response): boolean => status === 429 || status === 503;
+/** A 403 that says when to return is a rate limit, as GitHub's are. */
+export function isRefusal({ status, headers }: Response): boolean {
+  return status === 429 || status === 503 || (status === 403 && retryAfterMs(headers) !== undefined);
+}
 
 /** Between half and all of 1 s, 2 s, 4 s and so on up to 30 s. */
 export function backoffMs(earlierFailures: number): number {
@@ -9,12 +12,12 @@ export function backoffMs(earlierFailures: number): number {
 }
 
 /**
- * What one host's responses have asked for. Responses come in any order, so requests are numbered: one that was
+ * What a host's responses to one credential have asked for. Responses come in any order, so requests are numbered: one that was
  * already sent when we learnt something may tighten it, but never loosens it.
  */
 export class Advice {
+  pausedUntil = -Infinity;
   private sent = 0;
-  private pausedUntil = -Infinity;
   private refusals = 0;
   private sentAtRefusal = 0;
   private remaining = Infinity;

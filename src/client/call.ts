@@ -49,6 +49,7 @@ export class Call {
   /** Sends one hop until it has an answer to keep, or may not be repeated. */
   private async persist(message: Message): Promise<Response> {
     const { retries, maxWait, passes } = this.client;
+    const credential = this.client.credentialOf(message.headers, message.url);
     // The last refusal stays unread until its repeat really starts, since until then it may be the result.
     let refusal: Response | undefined;
     let fault: unknown;
@@ -64,6 +65,7 @@ export class Call {
       try {
         this.signal?.throwIfAborted();
         const response = await this.client.hostOf(message.url).run(send, {
+          credential,
           signal: this.signal,
           ahead: this.hops + this.repeats > 0,
           deadline: failedAt === undefined ? Infinity : failedAt + maxWait - this.waited,

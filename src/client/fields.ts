@@ -1,10 +1,11 @@
-import { SECOND } from '../policy/units.js';
+import { DAY, SECOND } from '../policy/units.js';
 
 export interface Quota {
   remaining: number;
   resetMs: number;
 }
 
+const LONGEST_RESET_MS = 31 * DAY;
 const SECONDS = /^\d+(\.\d+)?$/;
 /** `Date.parse` alone would find a date in almost anything, such as `-5`. */
 const HTTP_DATE = /^(mon|tue|wed|thu|fri|sat|sun).* \d\d:\d\d:\d\d /i;
@@ -22,12 +23,22 @@ function dateOf(text: string | null): number | undefined {
   return Number.isNaN(time) ? undefined : time;
 }
 
-/** A date is measured from the response's own `Date`, so that the two clocks need not agree. */
+/** GitHub and others give the end of a spent quota as a Unix time, in place of `Retry-After`. A small number is a wait. */
+function resetOf(headers: Headers, now: number): number | undefined {
+  if (headers.get('x-ratelimit-remaining') !== '0') return undefined;
+  const ms = msOf(headers.get('x-ratelimit-reset') ?? undefined);
+  if (ms === undefined) return undefined;
+  const wait = ms < LONGEST_RESET_MS ? ms : ms - now;
+  // Anything else is in some other unit, and a backoff is the better guess.
+  return wait > 0 && wait < LONGEST_RESET_MS ? wait : undefined;
+}
+
+/** The wait that a refusal asks for. A date is measured from the response's own `Date`, so that the two clocks need not agree. */
 export function retryAfterMs(headers: Headers): number | undefined {
   const text = headers.get('retry-after');
+  const now = dateOf(headers.get('date')) ?? Date.now();
   const date = dateOf(text);
-  if (date === undefined) return msOf(text ?? undefined);
-  return Math.max(0, date - (dateOf(headers.get('date')) ?? Date.now()));
+  return date === undefined ? (msOf(text ?? undefined) ?? resetOf(headers, now)) : Math.max(0, date - now);
 }
 
 /** The tightest item of `RateLimit`: the one with least left, and of those the last to reset. */

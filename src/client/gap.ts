@@ -8,7 +8,7 @@ const TICK_MS = 10;
  */
 export class Gap {
   endsAt = -Infinity;
-  private unanswered: number | undefined = undefined;
+  private unanswered: object | undefined = undefined;
   private seenAt = 0;
 
   constructor(private readonly ms: number) {}
@@ -18,10 +18,10 @@ export class Gap {
     return this.unanswered === undefined ? Infinity : this.seenAt + TICK_MS;
   }
 
-  start(serial: number, now: number): void {
+  start(request: object, now: number): void {
     if (this.ms === 0) return;
     this.endsAt = now + this.ms;
-    this.unanswered = serial;
+    this.unanswered = request;
     this.seenAt = now;
   }
 
@@ -32,8 +32,8 @@ export class Gap {
     if (now >= this.endsAt) this.unanswered = undefined;
   }
 
-  answered(serial: number, now: number): void {
+  answered(request: object, now: number): void {
     this.look(now);
-    if (serial === this.unanswered) this.unanswered = undefined;
+    if (request === this.unanswered) this.unanswered = undefined;
   }
 }

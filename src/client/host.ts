@@ -6,10 +6,11 @@ import { systemClock as clock } from '../util/clock.js';
 import { Advice } from './advice.js';
 import { Gap } from './gap.js';
 
-/** An idle host is kept this much longer than its waits, so that its backoff grows from call to call. */
+/** An idle lane is kept this much longer than its waits, so that its backoff grows from call to call. */
 const LINGER_MS = MINUTE;
 
 export interface Turn {
+  credential: string;
   signal: AbortSignal | undefined;
   /** Whether it continues a call, and so goes before those that have not begun. */
   ahead: boolean;
@@ -17,29 +18,40 @@ export interface Turn {
   deadline: number;
 }
 
-/** One host's queue. The p-queue keeps order and concurrency, and is paused whenever nothing may start. */
-export class Host {
-  private readonly queue: PQueue;
-  private readonly gap: Gap;
-  private readonly advice = new Advice();
-  private readonly alarm = new Alarm(clock, () => this.review());
+/** The calls to a host with one credential. Its p-queue keeps their order, and is paused except to start one. */
+class Lane {
+  readonly queue = new PQueue({ autoStart: false });
+  readonly advice = new Advice();
   /** The waiting turns that have a deadline. */
-  private readonly deadlines = new Map<AbortController, number>();
+  readonly deadlines = new Map<AbortController, number>();
+  inFlight = 0;
+  idleTimer: NodeJS.Timeout | undefined = undefined;
+}
+
+/** One host's calls. They share its gap and its concurrency, and each credential has its own pause and quota. */
+export class Host {
+  private readonly lanes = new Map<string, Lane>();
+  /** The lanes in which calls wait, in the order of their next turns. */
+  private readonly waiting = new Set<Lane>();
+  private readonly gap: Gap;
+  private readonly alarm = new Alarm(clock, () => this.review());
   private inFlight = 0;
-  private idleTimer: NodeJS.Timeout | undefined = undefined;
+  /** A 503 is about the server, so its pause holds for every credential. */
+  private unavailableUntil = -Infinity;
 
   constructor(
     gapMs: number,
-    concurrency: number,
+    private readonly concurrency: number,
     private readonly forget: () => void,
   ) {
     this.gap = new Gap(gapMs);
-    this.queue = new PQueue({ concurrency }).on('idle', () => this.forgetLater());
   }
 
   /** Calls `send` in its turn. Resolves to nothing, with `send` never called, if the deadline is missed. */
-  async run(send: () => Promise<Response>, { signal, ahead, deadline }: Turn): Promise<Response | undefined> {
-    clearTimeout(this.idleTimer);
+  async run(send: () => Promise<Response>, turn: Turn): Promise<Response | undefined> {
+    const { credential, signal, ahead, deadline } = turn;
+    const lane = this.laneOf(credential);
+    clearTimeout(lane.idleTimer);
     const waiting = new AbortController();
     const leave = (): void => {
       waiting.abort();
@@ -48,14 +60,16 @@ export class Host {
     const unwatch = signal && watchAbort(signal, leave);
     const stopWaiting = (): void => {
       unwatch?.();
-      this.deadlines.delete(waiting);
+      lane.deadlines.delete(waiting);
     };
     const start = (): Promise<Response> => {
+      lane.queue.pause();
       stopWaiting();
-      return this.fly(send);
+      return this.fly(send, lane);
     };
-    if (deadline < Infinity) this.deadlines.set(waiting, deadline);
-    const result = this.queue.add(start, { priority: ahead ? 1 : 0, signal: waiting.signal });
+    if (deadline < Infinity) lane.deadlines.set(waiting, deadline);
+    const result = lane.queue.add(start, { priority: ahead ? 1 : 0, signal: waiting.signal });
+    this.waiting.add(lane);
     this.review();
     try {
       return await result;
@@ -68,29 +82,42 @@ export class Host {
     }
   }
 
-  private get opensAt(): number {
-    return Math.max(this.gap.endsAt, this.advice.opensAt);
+  private laneOf(credential: string): Lane {
+    const known = this.lanes.get(credential);
+    if (known !== undefined) return known;
+    const lane = new Lane();
+    lane.queue.on('idle', () => this.forgetLater(credential, lane));
+    this.lanes.set(credential, lane);
+    return lane;
   }
 
-  private get isOpen(): boolean {
-    return clock.now() >= this.opensAt && this.inFlight < this.advice.mostInFlight;
+  private opensAt({ advice }: Lane): number {
+    return Math.max(this.gap.endsAt, this.unavailableUntil, advice.opensAt);
   }
 
-  /** Everything before the `await` happens before the p-queue looks at its next task. */
-  private async fly(send: () => Promise<Response>): Promise<Response> {
-    const serial = this.advice.nextSerial();
+  private hasRoom({ inFlight, advice }: Lane): boolean {
+    return this.inFlight < this.concurrency && inFlight < advice.mostInFlight;
+  }
+
+  /** Everything before the `await` happens before the next start is considered. */
+  private async fly(send: () => Promise<Response>, lane: Lane): Promise<Response> {
+    const { advice } = lane;
+    const serial = advice.nextSerial();
     this.inFlight++;
+    lane.inFlight++;
     try {
       const answer = send();
-      this.gap.start(serial, clock.now());
-      if (!this.isOpen) this.queue.pause();
-      this.setAlarm();
+      this.gap.start(send, clock.now());
       const response = await answer;
-      if (!response.redirected) this.advice.learn(response, serial, clock.now());
+      if (response.redirected) return response;
+      advice.learn(response, serial, clock.now());
+      if (response.status === 503)
+        this.unavailableUntil = Math.max(this.unavailableUntil, advice.pausedUntil);
       return response;
     } finally {
       this.inFlight--;
-      this.gap.answered(serial, clock.now());
+      lane.inFlight--;
+      this.gap.answered(send, clock.now());
       this.review();
     }
   }
@@ -98,13 +125,20 @@ export class Host {
   private review(): void {
     const now = clock.now();
     this.gap.look(now);
-    if (this.isOpen) this.queue.start();
-    else this.queue.pause();
+    // A lane that starts a call goes to the back, where this loop comes to it again.
+    for (const lane of this.waiting) {
+      if (lane.queue.size === 0 || now < this.opensAt(lane) || !this.hasRoom(lane)) continue;
+      this.waiting.delete(lane);
+      lane.queue.start();
+      this.waiting.add(lane);
+    }
     // After the starts, so that a wait of exactly the time allowed is not lost to a late timer.
-    for (const [waiting, deadline] of this.deadlines) {
-      if (now < deadline && this.opensAt <= deadline) continue;
-      this.deadlines.delete(waiting);
-      waiting.abort();
+    for (const lane of this.waiting) {
+      for (const [waiting, deadline] of lane.deadlines) {
+        if (now < deadline && this.opensAt(lane) <= deadline) continue;
+        lane.deadlines.delete(waiting);
+        waiting.abort();
+      }
     }
     this.setAlarm();
   }
@@ -112,21 +146,24 @@ export class Host {
   /** The alarm keeps the process alive, so it is set only while a call is under way. */
   private setAlarm(): void {
     let at = this.gap.looksAt;
-    if (this.queue.size > 0) {
-      if (this.queue.isPaused && this.inFlight < this.advice.mostInFlight) at = Math.min(at, this.opensAt);
-      for (const deadline of this.deadlines.values()) at = Math.min(at, deadline);
+    for (const lane of this.waiting) {
+      if (lane.queue.size === 0) this.waiting.delete(lane);
+      else {
+        if (this.hasRoom(lane)) at = Math.min(at, this.opensAt(lane));
+        for (const deadline of lane.deadlines.values()) at = Math.min(at, deadline);
+      }
     }
     if (at === Infinity) this.alarm.clear();
     else this.alarm.ringBy(at, clock.now());
   }
 
-  private forgetLater(): void {
-    clearTimeout(this.idleTimer);
-    const due = Math.max(clock.now(), this.gap.endsAt, this.advice.expiresAt) + LINGER_MS;
+  private forgetLater(credential: string, lane: Lane): void {
+    clearTimeout(lane.idleTimer);
+    const due = Math.max(clock.now(), this.gap.endsAt, lane.advice.expiresAt) + LINGER_MS;
     const wake = (): void => {
       const left = due - clock.now();
-      if (left <= 0) this.forget();
-      else this.idleTimer = setTimeout(wake, Math.min(Math.ceil(left), DAY)).unref();
+      if (left > 0) lane.idleTimer = setTimeout(wake, Math.min(Math.ceil(left), DAY)).unref();
+      else if (this.lanes.delete(credential) && this.lanes.size === 0) this.forget();
     };
     wake();
   }

@@ -15,17 +15,20 @@ export interface FetchOptions {
   maxWait?: Duration;
   /** Whether to solve the puzzle that a fairlane server offers with a refusal, and show it the pass. Default false. */
   solve?: boolean;
+  /** The header that holds a request's credential, or a function that finds it. Each then has its own pause and quota. Default none. */
+  credential?: string | ((headers: Headers, url: URL) => string | null | undefined);
 }
 
 export interface Settings {
   gapFor(host: string): number;
+  credentialOf(headers: Headers, url: URL): string;
   concurrency: number;
   retries: number;
   maxWait: number;
   solve: boolean;
 }
 
-const NAMES = ['gap', 'concurrency', 'retries', 'maxWait', 'solve'];
+const NAMES = ['gap', 'concurrency', 'retries', 'maxWait', 'solve', 'credential'];
 const DEFAULT_GAP = 500;
 const DURATION = 'a duration such as "500ms" or "10s", or milliseconds from 0 up';
 
@@ -54,6 +57,15 @@ function gapsOf(gap: FetchOptions['gap']): Settings['gapFor'] {
   return () => ms;
 }
 
+function credentialsOf(credential: FetchOptions['credential']): Settings['credentialOf'] {
+  if (credential === undefined) return () => '';
+  if (typeof credential === 'function') return (headers, url) => credential(headers, url) ?? '';
+  if (typeof credential === 'string' && /^[\w-]+$/.test(credential))
+    return (headers) => headers.get(credential) ?? '';
+  // The value is not shown, as it may be the credential itself.
+  throw new TypeError('credential: expected the name of a header, such as "authorization", or a function');
+}
+
 /** Checked by hand, because the policy's schema would load zod. */
 export function settingsOf(options: FetchOptions): Settings {
   if (typeof options !== 'object' || options === null || Array.isArray(options)) {
@@ -69,6 +81,7 @@ export function settingsOf(options: FetchOptions): Settings {
   if (typeof solve !== 'boolean') throw bad('solve', 'true or false', solve);
   return {
     gapFor: gapsOf(gap),
+    credentialOf: credentialsOf(options.credential),
     concurrency: count('concurrency', concurrency, 1),
     retries: count('retries', retries, 0),
     maxWait: isUnlimited(maxWait) ? Infinity : duration('maxWait', maxWait, `${DURATION}, or "unlimited"`),

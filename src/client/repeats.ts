@@ -19,10 +19,10 @@ const PASSING: readonly unknown[] = [
   'UND_ERR_SOCKET',
 ];
 
-/** Only a 429 says that the request was not acted on. */
+/** Of the refusals, only a 503 leaves open whether the request was acted on. */
 export function repeatsAfterResponse(message: Message, response: Response): boolean {
   if (!isRefusal(response) || response.redirected || isStreamed(message)) return false;
-  return response.status === 429 || IDEMPOTENT.includes(message.method);
+  return response.status !== 503 || IDEMPOTENT.includes(message.method);
 }
 
 export function repeatsAfterError(message: Message, error: unknown): boolean {

@@ -68,6 +68,23 @@ it.each([
   expect(starts).toHaveLength(sent);
 });
 
+const DATED = { date: new Date(1.8e12).toUTCString(), 'x-ratelimit-remaining': '0' };
+
+it.each([
+  [{ 'retry-after': '5' }, [0, 5000, 5500]],
+  [{ ...DATED, 'x-ratelimit-reset': '1800000005' }, [0, 5000, 5500]],
+  [{ ...DATED, 'x-ratelimit-reset': '5' }, [0, 5000, 5500]],
+  [{ ...DATED, 'x-ratelimit-reset': '1800000005000' }, [0, 500]],
+  [{ ...DATED, 'x-ratelimit-reset': '5', 'x-ratelimit-remaining': '9' }, [0, 500]],
+  [{}, [0, 500]],
+])('after a 403 with %j, a POST and the next call start at %j', async (headers, times) => {
+  const { fetch, starts } = virtual({}, (n) => (n === 0 ? reply(403, headers) : undefined));
+  fetch(A, { method: 'POST' });
+  fetch(A);
+  await advance(10_000);
+  expect(starts).toEqual(times);
+});
+
 describe.each([
   ['init.signal', (fetch, signal) => fetch(A, { signal })],
   ['Request.signal', (fetch, signal) => fetch(new Request(A, { signal }))],
