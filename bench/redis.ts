@@ -64,7 +64,9 @@ async function perRequest(
 async function perExchange(redis: Redis, url: string, gateways: number): Promise<Load> {
   // `connect` is internal, and so not in the declared type.
   const store = redisStore(url, OPTIONS) as unknown as StoreBackend;
-  const others = Array.from({ length: gateways - 1 }, (_, place) => store.connect(`other-${place}`));
+  const others = Array.from({ length: gateways - 1 }, (_, place) =>
+    store.connect(`other-${place}`, () => {}),
+  );
   const asks = Array.from({ length: 32 }, (_, n) => ({
     class: 'default',
     groups: [],

@@ -1,12 +1,13 @@
 import type { Engine } from '../core/engine/engine.js';
 import type { StoreListener } from '../core/engine/sharing.js';
+import { show } from '../policy/problems.js';
 import { Demand } from './demand.js';
 import { Leases, type Needs } from './leases.js';
 import { LiveWeights } from './live-weights.js';
 import { LocalWeights } from './local-weights.js';
 import { type Ask, type GatewayReport, readReport, writeReport } from './report.js';
 import type { Resets } from './resets.js';
-import { Roll } from './roll.js';
+import { type Member, Roll } from './roll.js';
 import { type Bid, type Exchanged, LEASE_MS, type StoreBackend } from './store.js';
 import type { StoreLink } from './store-link.js';
 
@@ -34,6 +35,8 @@ export class Fleet {
   /** When the leases in force expire, on our clock. Infinity while none of the store's are. */
   private leasedUntil = Infinity;
   private announcedMissing = 0;
+  /** The gateways whose last report could not be read. */
+  private unreadable = new Set<string>();
   private cancel: (() => void) | undefined = undefined;
   private stopped = false;
 
@@ -143,9 +146,7 @@ export class Fleet {
 
   private hear(reports: Exchanged['reports'], at: number): void {
     const { classes, policy } = this.engine;
-    const heard = new Map(
-      [...reports].map(([id, { text, expiresAt }]) => [id, { ...readReport(text), expiresAt }]),
-    );
+    const heard = this.readable(reports);
     this.roll.call(heard, at);
     this.others = heard;
     this.resets.hear([...heard.values()].flatMap(({ resets }) => resets ?? []));
@@ -153,6 +154,23 @@ export class Fleet {
       for (const [name, , weight] of weights.filter((entry) => this.weights.adopt(entry)))
         classes.setWeight(name, weight ?? policy.classes[name]?.weight ?? 1);
     }
+  }
+
+  /** A gateway whose report is skipped keeps its leases, as it is the store that counts those. */
+  private readable(reports: Exchanged['reports']): Map<string, GatewayReport & Member> {
+    const heard = new Map<string, GatewayReport & Member>();
+    const known = this.unreadable;
+    this.unreadable = new Set();
+    for (const [id, { text, expiresAt }] of reports) {
+      try {
+        heard.set(id, { ...readReport(text), expiresAt });
+      } catch {
+        this.unreadable.add(id);
+        if (known.has(id)) continue;
+        this.listener('a report in the store is skipped', new Error(`that of ${show(id)} cannot be read`));
+      }
+    }
+    return heard;
   }
 
   private announceMissing(): void {

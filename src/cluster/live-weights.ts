@@ -1,5 +1,5 @@
 /** A class's live weight, or null for its policy's. Of two versions the higher stands. */
-export type WeightEntry = [className: string, version: number, weight: number | null];
+export type WeightEntry = [className: string, version: number, weight: number | null, ...later: unknown[]];
 
 /** Weights changed while running. Every report carries them all, so they last as long as any gateway does. */
 export class LiveWeights {

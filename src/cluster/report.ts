@@ -1,3 +1,4 @@
+import { z } from 'zod';
 import type { WeightEntry } from './live-weights.js';
 import type { ResetEntry } from './resets.js';
 import type { RollReport } from './roll.js';
@@ -31,35 +32,35 @@ export interface GatewayReport extends RollReport {
   resets?: ResetEntry[];
 }
 
-/** A release that knows no groups reads the first five items. */
-type Row = [
-  className: string,
-  id: number,
-  count: number,
-  rate: number,
-  slots: number,
-  groups?: readonly number[],
-];
+const amount = z.number().nonnegative();
+/** A later release may add items to a row, as this one has added its groups. */
+const row = <const Items extends [z.ZodType, ...z.ZodType[]]>(...items: Items) => z.tuple(items, z.unknown());
 
-/** JSON writes Infinity as null. */
-type ServerRow = [name: string, slots: number | null, isAwaited: boolean];
+const STORED = z.object({
+  asks: z.array(row(z.string(), z.number(), amount, amount, amount, z.array(z.number()).optional())),
+  // JSON writes Infinity as null.
+  servers: z.array(row(z.string(), amount.nullable(), z.boolean())).default([]),
+  weights: z.array(row(z.string(), amount, z.number().positive().nullable())),
+  resets: z.array(row(z.string(), z.number(), z.boolean())).default([]),
+  seats: z.int().positive().optional(),
+  since: z.number().optional(),
+});
 
-type Stored = Omit<GatewayReport, 'asks' | 'servers'> & { asks: Row[]; servers?: ServerRow[] };
-
-const short = (amount: number): number => Number(amount.toPrecision(3));
+const short = (value: number): number => Number(value.toPrecision(3));
 
 /** Every gateway reads every other's report, so they are kept small. This is a stored format: see docs/redis.md. */
 export function writeReport({ asks, servers, ...rest }: GatewayReport): string {
-  const rows = asks.map(({ class: name, id, count, rate, slots, groups }): Row => {
-    const row = [name, id, count, short(rate), short(slots)] as const;
-    return groups.length > 0 ? [...row, groups] : [...row];
+  const rows = asks.map(({ class: name, id, count, rate, slots, groups }) => {
+    const items = [name, id, count, short(rate), short(slots)];
+    return groups.length > 0 ? [...items, groups] : items;
   });
-  const serverRows = servers.map(({ name, slots, isAwaited }): ServerRow => [name, slots, isAwaited]);
+  const serverRows = servers.map(({ name, slots, isAwaited }) => [name, slots, isAwaited]);
   return JSON.stringify({ asks: rows, ...(servers.length > 0 && { servers: serverRows }), ...rest });
 }
 
+/** Throws if the text is not a report. */
 export function readReport(text: string): GatewayReport {
-  const { asks, servers = [], ...rest }: Stored = JSON.parse(text);
+  const { asks, servers, ...rest } = STORED.parse(JSON.parse(text));
   return {
     asks: asks.map(([name, id, count, rate, slots, groups = []]) => ({
       class: name,

@@ -7,7 +7,7 @@ const REPEATED_MS = MINUTE;
 const MOST_REPEATED = 200;
 
 /** Budgets were given back to the payer whose key has this hash. The id tells one reset from the next. */
-export type ResetEntry = [id: string, keyHash: number, isGroup: boolean];
+export type ResetEntry = [id: string, keyHash: number, isGroup: boolean, ...later: unknown[]];
 
 /** Carries resets to the other gateways, which would otherwise go on refusing from memory. */
 export class Resets {

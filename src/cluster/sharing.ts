@@ -44,7 +44,7 @@ class StoreSharing implements Sharing {
     private readonly listener: StoreListener,
   ) {
     const id = crypto.randomUUID().slice(0, 8);
-    this.link = new StoreLink(store.connect(id), (cause) => this.onChange(cause));
+    this.link = new StoreLink(store.connect(id, listener), (cause) => this.onChange(cause));
     this.limits = new SharedLimits(this.link, engine.clock);
     this.fleet = new Fleet(id, engine, this.link, store, listener, this.resets);
     this.configure();
@@ -61,6 +61,10 @@ class StoreSharing implements Sharing {
 
   get missing(): number {
     return this.fleet.leases.size > 0 ? this.fleet.roll.missing : 0;
+  }
+
+  get evictions(): number {
+    return this.link.connection.evictions.count;
   }
 
   checkLeases(now: number): void {

@@ -1,4 +1,5 @@
 import type { Payer } from '../core/admission/budgets.js';
+import type { StoreListener } from '../core/engine/sharing.js';
 import type { Limit } from '../limits/limit.js';
 
 /** A gateway that has not reported for this long is gone, and so are its leases. */
@@ -56,6 +57,8 @@ export interface Exchanged {
 
 /** One scheduler's connection to the store. Every call settles within the store's deadline. */
 export interface StoreConnection {
+  /** How many keys the store has dropped for want of memory. */
+  readonly evictions: { readonly count: number };
   /** In one step: spends on the enforced limits if they all pass, and on the dry ones if those pass too. */
   charge(payer: Payer, charges: readonly Charge[]): Promise<Judgement>;
   /** Gives the standing after each correction. Several may be for one limit. */
@@ -80,5 +83,5 @@ export interface StoreBackend {
   readonly shareCapacity: boolean;
   /** How many gateways there are, if that is given. */
   readonly gateways?: number | undefined;
-  connect(gateway: string): StoreConnection;
+  connect(gateway: string, listener: StoreListener): StoreConnection;
 }

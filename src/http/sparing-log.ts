@@ -18,8 +18,11 @@ export class SparingLog {
   }
 
   /** The store goes and comes back too seldom to need sparing. Both are warnings, as some logs take nothing less. */
-  readonly onStoreChange = (message: string, cause: Error | undefined): void =>
-    this.logger.warn(cause ? { cause: cause.message } : {}, message);
+  readonly onStoreChange = (
+    message: string,
+    cause: Error | undefined,
+    level: 'warn' | 'error' = 'warn',
+  ): void => this.logger[level](cause ? { cause: cause.message } : {}, message);
 
   /** Logs the first line of a `kind` at once, and from then on a count. */
   sparingly(level: 'warn' | 'error', kind: string, fields: object, message: string): void {

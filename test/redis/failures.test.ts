@@ -19,6 +19,7 @@ async function start(redis, options = {}) {
   return {
     lines,
     logs: gateway.logs,
+    series: async () => seriesIn((await send(`${admin}/metrics`)).text),
     messages: () => lines().map(({ msg }) => msg),
     expectUp: (value) =>
       eventually(async () => expect(seriesIn((await send(`${admin}/metrics`)).text).store_up).toBe(value)),
@@ -107,6 +108,54 @@ it.for([
   await end(client);
   await gateway.expectUp(1);
   expect(gateway.messages()).toEqual([DOWN, BACK]);
+});
+
+it('skips the reports that it cannot read, and says so once', async (context) => {
+  const { url, client } = await startRedis(context);
+  const report = (fields) => JSON.stringify({ asks: [], weights: [], ...fields });
+  const bad = [
+    '{"asks":[',
+    'null',
+    '{}',
+    report({ asks: [['default', 1, 1, 'many', 1]] }),
+    report({ weights: [['default', 9, -1]] }),
+    report({ resets: [7] }),
+    report({ seats: 'two' }),
+  ];
+  const later = report({ asks: [['default', 1, 1, 0, 0, [], 'new']], news: true });
+  const entries = [...bad, later].map((text) => `{}\n${text}`);
+  entries.push(...['{', '7', '{"rate":"x"}'].map((leases) => `${leases}\n${report()}`));
+  const fields = entries.flatMap((entry, index) => [`g${index}`, `${Date.now() + 60_000}\n${entry}`]);
+  await client.hset('fairlane:v1:gateways', ...fields);
+  const gateway = await start(url, { onError: 'refuse' });
+  expect(await gateway.statuses(4)).toEqual([200, 200, 200, 429]);
+  await sleep(SEVERAL_TRIES_MS / 2);
+  expect(await gateway.series()).toMatchObject({ store_up: 1, store_gateways: 2 });
+  expect(gateway.logs.filter(({ msg }) => msg.endsWith('is skipped'))).toHaveLength(bad.length);
+});
+
+it.for(['algorithm', 'tokens'])(
+  'starts a balance afresh if its %s cannot be read',
+  async (field, context) => {
+    const { url, client } = await startRedis(context);
+    const gateway = await start(url, { onError: 'refuse' });
+    await gateway.statuses(1);
+    await client.hset((await client.keys('*:cost:*'))[0], field, 'junk');
+    expect([await gateway.statuses(4), gateway.messages()]).toEqual([[200, 200, 200, 429], []]);
+  },
+);
+
+it('names an evicting maxmemory-policy and counts evictions, with CONFIG forbidden', async (context) => {
+  const args = ['--maxmemory', '3mb', '--maxmemory-policy', 'volatile-lru', '--rename-command', 'CONFIG', ''];
+  const { url, client } = await startRedis(context, args);
+  const gateway = await start(url);
+  const errors = () => gateway.logs.filter(({ level }) => level === 'error');
+  const named = { msg: expect.stringContaining('noeviction'), cause: 'maxmemory-policy is volatile-lru' };
+  await eventually(() => expect(errors()).toMatchObject([named]));
+  expect((await gateway.series()).store_evictions_total).toBe(0);
+  for (let key = 0; key < 100; key++) await client.set(`cache:${key}`, Buffer.alloc(50_000), 'EX', 60);
+  await eventually(() => expect(errors()).toMatchObject([named, named]));
+  expect((await gateway.series()).store_evictions_total).toBeGreaterThan(0);
 });
 
 describe('a login', () => {

@@ -68,7 +68,12 @@ export async function onRedis(context) {
   client.setMaxListeners(0);
 
   const setup = (policy) => {
-    const options = { prefix: `run${schedulers.length}`, deadlineMs: 10_000, ownsClient: false };
+    const options = {
+      prefix: `run${schedulers.length}`,
+      deadlineMs: 10_000,
+      ownsClient: false,
+      listener() {},
+    };
     const connect = (gateway) => new RedisConnection(client, { gateway, ...options }, VIRTUAL);
     const store = storeOn({ onError: 'refuse', shareCapacity: false, connect });
     const harness = inMemory(policy, store, (now) => client.set('now', Math.floor(now + 1e-6)));

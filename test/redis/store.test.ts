@@ -1,4 +1,5 @@
 import { execFile } from 'node:child_process';
+import net from 'node:net';
 import { promisify } from 'node:util';
 import { Redis } from 'ioredis';
 import { describe, expect, it, onTestFinished } from 'vitest';
@@ -7,9 +8,9 @@ import { createScheduler } from '../../src/index.js';
 import { parseRedisAddress } from '../../src/policy/redis-address.js';
 import { ALGORITHMS } from '../core/limits-harness.js';
 import { fairlane, fileWith, ROOT } from '../support/cli.js';
-import { deadUrl } from '../support/http.js';
+import { deadUrl, eventually, listen } from '../support/http.js';
 import { startRedis } from '../support/redis.js';
-import { outcomeOf, schedulerOn } from './limits-harness.js';
+import { outcomeOf, quietWarnings, schedulerOn } from './limits-harness.js';
 
 /** What a module prints. It rejects if the process does not end by itself. */
 async function printed(code) {
@@ -39,21 +40,48 @@ it('writes keys that have a version and an expiry, and no credential', async (co
   }
 });
 
-it.for([{}, { lazyConnect: true }, { keyPrefix: 'mine:' }, { protocol: 2 }])(
-  'uses an ioredis client with %j, and leaves it as it was',
-  async (options, context) => {
-    const { port, client } = await startRedis(context);
-    const own = new Redis(port, '127.0.0.1', options);
-    onTestFinished(() => own.disconnect());
-    const scheduler = schedulerOn(own, { limits: ['1/h'] }, { onError: 'refuse' });
-    expect([await outcomeOf(scheduler), await outcomeOf(scheduler)]).toEqual(['served', 'limit']);
-    await scheduler.close();
-    expect([await own.ping(), own.listenerCount('error')]).toEqual(['PONG', 0]);
-    expect(await client.keys('*')).toEqual([
-      expect.stringMatching(`^${options.keyPrefix ?? ''}fairlane:v1:{`),
-    ]);
-  },
-);
+it.for([
+  {},
+  { lazyConnect: true },
+  { keyPrefix: 'mine:' },
+  { protocol: 2 },
+  { autoResendUnfulfilledCommands: false },
+])('uses an ioredis client with %j, and leaves it as it was', async (options, context) => {
+  const { port, client } = await startRedis(context);
+  const own = new Redis(port, '127.0.0.1', options);
+  onTestFinished(() => own.disconnect());
+  const scheduler = schedulerOn(own, { limits: ['1/h'] }, { onError: 'refuse' });
+  expect([await outcomeOf(scheduler), await outcomeOf(scheduler)]).toEqual(['served', 'limit']);
+  await scheduler.close();
+  expect([await own.ping(), own.listenerCount('error')]).toEqual(['PONG', 0]);
+  expect(await client.keys('*')).toEqual([expect.stringMatching(`^${options.keyPrefix ?? ''}fairlane:v1:{`)]);
+});
+
+it('charges once through an ioredis client whose connection breaks before the answer', async (context) => {
+  const { port, client } = await startRedis(context);
+  let losesAnswer = false;
+  const front = net.createServer((socket) => {
+    const inner = net.connect(port, '127.0.0.1').on('error', () => {});
+    let isCharge = false;
+    socket.on('error', () => {}).on('close', () => inner.destroy());
+    socket.on('data', (bytes) => {
+      isCharge ||= losesAnswer && bytes.includes(':cost:');
+      losesAnswer &&= !isCharge;
+      inner.write(bytes);
+    });
+    inner.on('data', (bytes) => (isCharge ? socket.destroy() : socket.write(bytes)));
+  });
+  const own = new Redis(Number(new URL(await listen(front)).port), '127.0.0.1');
+  onTestFinished(() => own.disconnect());
+  quietWarnings();
+  const scheduler = schedulerOn(own, { limits: ['9/8760h'] });
+  await outcomeOf(scheduler);
+  losesAnswer = true;
+  await outcomeOf(scheduler);
+  await eventually(() => expect(scheduler.stats().store.up).toBe(true));
+  const [key] = await client.keys('*:cost:*');
+  expect(Number(await client.hget(key, 'tokens'))).toBeCloseTo(7);
+});
 
 it('lets the process end after close, whatever has become of Redis', async (context) => {
   const [live, frozen] = [await startRedis(context), await startRedis(context)];

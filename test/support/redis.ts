@@ -8,10 +8,11 @@ export async function startRedis(context, args = []) {
   const path = program('redis-server', context);
   const port = await freePort();
   const options = ['--port', `${port}`, '--bind', '127.0.0.1', '--save', '', '--dir', scratch(), ...args];
-  const client = new Redis(port, '127.0.0.1', { lazyConnect: true, retryStrategy: () => 20 }).on(
-    'error',
-    () => {},
-  );
+  const client = new Redis(port, '127.0.0.1', {
+    lazyConnect: true,
+    retryStrategy: () => 20,
+    autoResendUnfulfilledCommands: false,
+  }).on('error', () => {});
   onTestFinished(() => client.disconnect());
   const redis = {
     port,

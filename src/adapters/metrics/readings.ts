@@ -189,6 +189,9 @@ export function readingsOf(engine: Engine): Reading[] {
             'Gateways out of touch, for which capacity is kept.',
             () => [sample(sharing.missing)],
           ),
+          metric('store_evictions_total', 'counter', 'Keys that the store has evicted.', () => [
+            sample(sharing.evictions),
+          ]),
         ]),
   ];
 }
@@ -201,6 +204,7 @@ const AGGREGATORS: Record<string, string> = {
   store_up: 'min',
   store_gateways: 'max',
   store_gateways_missing: 'max',
+  store_evictions_total: 'max',
 };
 
 /** prom-client's own classes validate labels on every update, and its histogram cannot be set in bulk. */

@@ -1,9 +1,11 @@
 import { hash } from 'node:crypto';
 import type { Payer } from '../../core/admission/budgets.js';
+import type { StoreListener } from '../../core/engine/sharing.js';
 import type { Limit } from '../../limits/limit.js';
 import { fractionOf } from '../../util/hash.js';
 import type { Bid, Charge, Correction, Exchanged, Judgement, StoreConnection } from '../store.js';
 import { Deadline } from './deadline.js';
+import { Evictions } from './evictions.js';
 import { FLEET } from './fleet-script.js';
 import { limitsScript } from './limits-script.js';
 import { plainly } from './plainly.js';
@@ -23,6 +25,7 @@ export interface ConnectionOptions {
   deadlineMs: number;
   /** Whether the client was made for this connection, and so is closed with it. */
   ownsClient: boolean;
+  listener: StoreListener;
 }
 
 const termsOf = ({ algorithm, amount, windowMs: window, burst }: Limit): object => ({
@@ -45,6 +48,7 @@ function judgementOf(answer: readonly string[], items: readonly unknown[]): Judg
 }
 
 export class RedisConnection implements StoreConnection {
+  readonly evictions: Evictions;
   private readonly deadline: Deadline;
   private readonly fleetKey: string;
   /** Until the first attempt to connect has ended. Calls made meanwhile wait for it. */
@@ -62,6 +66,7 @@ export class RedisConnection implements StoreConnection {
     this.deadline = new Deadline(options.deadlineMs);
     this.fleetKey = `${options.prefix}:${FORMAT}:gateways`;
     this.probeKey = `${options.prefix}:${FORMAT}:probe`;
+    this.evictions = new Evictions(redis, options.listener);
     redis.on('error', this.onError);
     if (redis.status !== 'ready') this.connecting = this.firstAttempt();
   }
@@ -116,6 +121,7 @@ export class RedisConnection implements StoreConnection {
 
   async close(): Promise<void> {
     const { redis, options } = this;
+    this.evictions.stop();
     await this.call(() => redis.hdel(this.fleetKey, options.gateway)).catch(() => {});
     if (options.ownsClient) redis.disconnect();
     else redis.off('error', this.onError);

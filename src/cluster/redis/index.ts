@@ -6,7 +6,7 @@ import { type StoreOptions, storeOptionsSchema } from '../../policy/store-schema
 import { Values } from '../../policy/values.js';
 import { storeOn } from '../sharing.js';
 import { RedisConnection } from './connection.js';
-import { openClient } from './open-client.js';
+import { openClient, sendingOnce } from './open-client.js';
 import type { RedisClient } from './script.js';
 
 export type { Store, StoreOptions as RedisStoreOptions };
@@ -20,20 +20,21 @@ export function redisStore(urlOrClient: string | RedisClient, options: StoreOpti
   if (data === undefined) throw new PolicyError(problemsOf(error.issues, options));
   const { prefix, onError, gateways, shareCapacity = false, deadline: deadlineMs } = data;
 
-  const ownsClient = typeof urlOrClient === 'string';
-  const address = ownsClient ? parseRedisAddress(urlOrClient) : undefined;
+  const isUrl = typeof urlOrClient === 'string';
+  const address = isUrl ? parseRedisAddress(urlOrClient) : undefined;
   // The URL is not quoted, as it may hold a password.
-  if (ownsClient && address === undefined) throw new TypeError(`urlOrClient: expected ${REDIS_URL}`);
-  if (!ownsClient && typeof urlOrClient?.evalsha !== 'function')
+  if (isUrl && address === undefined) throw new TypeError(`urlOrClient: expected ${REDIS_URL}`);
+  if (!isUrl && typeof urlOrClient?.evalsha !== 'function')
     throw badArgument('urlOrClient', 'a URL or an ioredis client', urlOrClient);
 
   return storeOn({
     onError,
     shareCapacity,
     gateways,
-    connect(gateway) {
-      const redis = address ? openClient(address, deadlineMs) : (urlOrClient as RedisClient);
-      return new RedisConnection(redis, { gateway, prefix, deadlineMs, ownsClient });
+    connect(gateway, listener) {
+      const redis = address ? openClient(address, deadlineMs) : sendingOnce(urlOrClient as RedisClient);
+      const ownsClient = redis !== urlOrClient;
+      return new RedisConnection(redis, { gateway, prefix, deadlineMs, ownsClient, listener });
     },
   });
 }

@@ -24,7 +24,14 @@ end
 local function load(key, terms)
   local values = redis.call('HMGET', key, unpack(FIELDS))
   local b = fresh(key, terms)
-  for index, name in ipairs(FIELDS) do b[name] = tonumber(values[index]) or values[index] or b[name] end
+  -- A damaged balance starts afresh. To fail on it would take the store from every other payer too.
+  for index, name in ipairs(FIELDS) do
+    b[name] = tonumber(values[index]) or values[index] or b[name]
+    if not algorithms[b.algorithm] or (name ~= 'algorithm' and type(b[name]) == 'string') then
+      redis.call('DEL', key)
+      return fresh(key, terms)
+    end
+  end
   -- A replica that has taken over may have a slower clock, and time never goes back for a balance.
   now = math.max(now, b.at)
   return b

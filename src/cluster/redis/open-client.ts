@@ -14,6 +14,20 @@ function inItsDatabase(redis: Redis): Redis {
   });
 }
 
+/** A user's client or, if that would send a command again after a lost connection and so charge twice, a copy that does not. */
+export function sendingOnce(client: RedisClient): RedisClient {
+  if (client.isCluster) {
+    const cluster = client as Cluster;
+    return cluster.options.retryDelayOnFailover
+      ? cluster.duplicate([], { retryDelayOnFailover: 0 })
+      : cluster;
+  }
+  const redis = client as Redis;
+  return redis.options.autoResendUnfulfilledCommands
+    ? redis.duplicate({ autoResendUnfulfilledCommands: false, maxRetriesPerRequest: 0 })
+    : redis;
+}
+
 /** A client that keeps trying to connect, and never sends a command twice. */
 export function openClient(
   { kind, nodes, tls, master, ...login }: RedisAddress,

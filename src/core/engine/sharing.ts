@@ -28,6 +28,8 @@ export interface Sharing {
   readonly gateways: number;
   /** How many more have a share of the capacity kept for them, though the store does not hear from them. */
   readonly missing: number;
+  /** How many keys the store has dropped for want of memory. */
+  readonly evictions: number;
   /** Resolves when the store has answered or failed for the first time. */
   readonly started: Promise<void>;
   /** The requests that wait for the store's verdict. They are in no queue yet. */
@@ -50,5 +52,5 @@ export interface Sharing {
   close(): Promise<void>;
 }
 
-/** Is told once when trouble begins, with the cause, and once when the store or a missing gateway is back. */
-export type StoreListener = (message: string, cause: Error | undefined) => void;
+/** Is told once when trouble begins, with the cause, and once when the store or a missing gateway is back. `error` is for what an operator must change. */
+export type StoreListener = (message: string, cause: Error | undefined, level?: 'warn' | 'error') => void;
