@@ -90,8 +90,15 @@ export function adminRoutes(app: FastifyInstance, source: AdminSource): void {
     ...source.moreStats?.(),
   }));
 
-  const lookUp = async (client: unknown, reply: FastifyReply): Promise<object> =>
-    isSearchable(client) ? { clients: await findStories(engine, client.trim()) } : send(reply, badSearch());
+  const lookUp = async (client: unknown, reply: FastifyReply): Promise<object> => {
+    if (!isSearchable(client)) return send(reply, badSearch());
+    // A key may itself end in what looks like a space, as the last byte of ム does.
+    const exact = await findStories(engine, client);
+    return {
+      clients:
+        exact.length > 0 || client === client.trim() ? exact : await findStories(engine, client.trim()),
+    };
+  };
 
   app.get<{ Querystring: Record<string, unknown> }>('/api/clients', UNSCHEDULED, ({ query }, reply) => {
     const { client, limited, top = LISTED } = query;

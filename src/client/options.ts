@@ -74,7 +74,7 @@ export function settingsOf(options: FetchOptions): Settings {
   for (const [name, value] of Object.entries(options)) {
     if (NAMES.includes(name)) continue;
     throw new TypeError(
-      `unknown option ${show(name)} (set to ${show(value)}): expected one of ${NAMES.join(', ')}`,
+      `unknown option ${show(name)}${typeof value === 'number' ? ` (set to ${value})` : ''}: expected one of ${NAMES.join(', ')}`,
     );
   }
   const { gap = DEFAULT_GAP, concurrency = 4, retries = 3, maxWait = '1min', solve = false } = options;

@@ -27,6 +27,8 @@ const CAUSES: [line: RegExp, cause: string][] = [
   [/[\u00a0\u200b\u202f\ufeff]/, ODD_SPACE],
   [/[{[,:]\s*[^\s"']{0,200}\$\{/, `inside { } or [ ], put a \${NAME} in quotes`],
   [/(^|\s)\/[/*]\s/, SLASH_COMMENT],
+  // The parser's own message would quote the value.
+  [/(secret|token|key|password)"?\s*:[\s[]*[!|>]\S/i, 'a value that begins with !, | or > needs quotes'],
   [/^```/, 'this is a Markdown code fence; remove the line'],
 ];
 

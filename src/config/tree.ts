@@ -9,7 +9,7 @@ import {
   type Scalar,
   type YAMLMap,
 } from 'yaml';
-import { type Path, show, valueAt } from '../policy/problems.js';
+import { isSecretAt, type Path, show, valueAt } from '../policy/problems.js';
 import type { Environment } from './environment.js';
 import { CURLY_QUOTES, DEEPEST, type Flaw, MOST_FLAWS, ODD_SPACE, TOO_DEEP } from './syntax.js';
 
@@ -87,7 +87,7 @@ export class Tree {
   private alias(node: Alias.Parsed, path: Path): unknown {
     const { value, size = 0, mappings = 0 } = this.anchors.get(node.source) ?? {};
     if (size === 0) {
-      const alias = show(`*${node.source}`);
+      const alias = isSecretAt(path) ? 'a value that begins with *' : show(`*${node.source}`);
       this.complain(
         node,
         path,

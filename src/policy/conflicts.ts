@@ -1,6 +1,6 @@
 import { isLoopback, parseListen } from './addresses.js';
 import { findJwtConflicts } from './jwt-schema.js';
-import { MOST_SHOWN, nearest, type Problem, show } from './problems.js';
+import { MOST_SHOWN, type Problem, show, suggestion } from './problems.js';
 import { findReserveConflicts, writtenSlotsOfServers } from './reserves.js';
 import { MOST_GROUP_LEVELS } from './rules-schema.js';
 import { parseByteRate, parseSize } from './units.js';
@@ -146,7 +146,7 @@ function* circularIdentity(rule: Written): Generator<Problem> {
 function guessAt(typed: string, names: string[]): string {
   return names.some((name) => name.normalize() === typed.normalize())
     ? '; one looks the same, but its accents are encoded differently, so copy its name.'
-    : `; did you mean "${nearest(typed, names)}"?`;
+    : suggestion(typed, names);
 }
 
 function unknownClasses(rules: Written[], known: Set<string>): Problem[] {

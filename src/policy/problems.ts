@@ -29,14 +29,24 @@ export function formatProblems(problems: readonly Problem[]): string[] {
 
 export function formatProblem({ path, message, place }: Problem): string {
   const key = path
-    .map((part) => (typeof part === 'number' ? `[${part}]` : `.${shorten(String(part))}`))
+    .map((part) =>
+      typeof part === 'number' ? `[${part}]` : `.${shorten(String(part).replace(NAMED_SECRET, '$1***'))}`,
+    )
     .join('');
   return printable([place, key.replace(/^\./, ''), message].filter(Boolean).join(': '));
 }
 
+/** The invisible characters that are part of a visible one: joiners in an emoji or a word, and the tags of a flag. */
+const JOINED =
+  /(?<=[^\p{ASCII}\p{C}])[\u200c\u200d](?=[^\p{ASCII}\p{C}])|\u{1f3f4}[\u{e0061}-\u{e007a}]{5}\u{e007f}/u;
+const UNPRINTABLE = new RegExp(`(${JOINED.source})|[\\p{Cc}\\p{Cf}\\p{Cs}\\u2028\\u2029]`, 'gu');
+
 /** Escapes what a terminal would obey or hide, so that users' text stays text. */
 export function printable(text: string): string {
-  return text.replace(/[\p{Cc}\p{Cf}\u2028\u2029]/gu, (char) => `\\u{${char.codePointAt(0)?.toString(16)}}`);
+  return text.replace(
+    UNPRINTABLE,
+    (char, joined?: string) => joined ?? `\\u{${char.codePointAt(0)?.toString(16)}}`,
+  );
 }
 
 /** A value as an error message quotes it. */
@@ -49,12 +59,15 @@ export function show(value: unknown): string {
   return JSON.stringify(shorten(withoutPasswords(value)));
 }
 
+/** As in a connection string, or where a missing space has made one word of a key and its value. */
+const NAMED_SECRET = /((?:password|secret|token|key|authorization)[:=]).+/is;
+
 function withoutPasswords(text: string): string {
   const scheme = text.indexOf('://');
   const [from, to] = [scheme < 0 ? 0 : scheme + 3, text.lastIndexOf('@')];
   const hasLogin = scheme < 0 ? /^[^:@]*:.*@/s.test(text) : to >= from;
   const hidden = hasLogin ? `${text.slice(0, from)}***${text.slice(to)}` : text;
-  return hidden.replace(/(password=).*/is, '$1***');
+  return hidden.replace(/(:\/\/[^?]*\?)(?=.*=)(?!password=).*/s, '$1***').replace(NAMED_SECRET, '$1***');
 }
 
 function shorten(text: string): string {
@@ -65,28 +78,53 @@ export function valueAt(document: unknown, path: Path): unknown {
   return path.reduce((node, key) => (node as Record<PropertyKey, unknown> | undefined)?.[key], document);
 }
 
-function showAt(document: unknown, path: Path, isSecret = path.includes('secret')): string {
+/** Settings whose values are credentials, or are compared with them. */
+const SECRET_PATH =
+  /(^|\.)(secret|token|jwt\.key|match\.(.+\.)?(client|(header|cookie|query)\.[^.]+))(\.\d+)?$/;
+export const isSecretAt = (path: Path): boolean => SECRET_PATH.test(path.join('.'));
+
+/** A long run of letters and digits, as keys have and settings do not. */
+const KEY_LIKE = /(?=[a-z]{0,64}\d)(?=\d{0,64}[a-z])[a-z\d]{12}|^(sk|pk)[-_]|^bearer\s/i;
+
+/** What an issue is about, unless that may be a secret. Text in place of a section often is one, as in `jwt: hunter2`. */
+function showAt(document: unknown, path: Path, wantsSection: boolean): string {
   const value = valueAt(document, path);
-  return isSecret && typeof value === 'string' ? `text of ${value.length} characters` : show(value);
+  const isSecret = isSecretAt(path);
+  if (typeof value === 'number' && isSecret) return 'a number';
+  if (typeof value !== 'string' || value === '') return show(value);
+  const isHidden = isSecret || wantsSection || KEY_LIKE.test(shorten(withoutPasswords(value)));
+  return isHidden ? `text of ${value.length} characters` : show(value);
 }
 
+/** How many letters must be added, dropped, changed or swapped with a neighbour. */
 function editDistance(a: string, b: string): number {
+  let before: number[] = [];
   let row = Array.from({ length: b.length + 1 }, (_, column) => column);
   for (let i = 0; i < a.length; i++) {
     const next = [i + 1];
     for (let j = 0; j < b.length; j++) {
       const replace = (row[j] as number) + (a[i] === b[j] ? 0 : 1);
-      next.push(Math.min(replace, (row[j + 1] as number) + 1, (next[j] as number) + 1));
+      const swap = a[i] === b[j - 1] && a[i - 1] === b[j] ? (before[j - 1] as number) + 1 : Infinity;
+      next.push(Math.min(replace, swap, (row[j + 1] as number) + 1, (next[j] as number) + 1));
     }
-    row = next;
+    [before, row] = [row, next];
   }
   return row[b.length] as number;
 }
 
-export function nearest(word: string, options: readonly string[]): string | undefined {
+/** The option that `word` is most like, if at most a third of its letters differ. */
+function nearest(word: string, options: readonly string[]): string | undefined {
   const typed = word.toLowerCase().slice(0, 64);
-  const ranked = options.map((option) => ({ option, distance: editDistance(typed, option.toLowerCase()) }));
-  return ranked.sort((a, b) => a.distance - b.distance)[0]?.option;
+  return options
+    .map((option) => ({ option, distance: editDistance(typed, option.toLowerCase()) }))
+    .filter(({ option, distance }) => distance <= Math.max(typed.length, option.length) / 3)
+    .sort((a, b) => a.distance - b.distance)[0]?.option;
+}
+
+/** Ends a sentence about an unknown word, with a suggestion if one is near. */
+export function suggestion(word: string, options: readonly string[]): string {
+  const meant = nearest(word, options);
+  return meant === undefined ? '.' : `; did you mean ${show(meant)}?`;
 }
 
 /** Keys that are easily put in the wrong section, and where they belong. */
@@ -109,15 +147,19 @@ export function problemsOf(
     if (issue.code === 'invalid_key') return [{ path, message: `expected ${issue.issues[0]?.message}` }];
     if (issue.code !== 'unrecognized_keys') {
       const cure = issue.code === 'custom' && issue.params?.cure ? `; ${issue.params.cure}` : '';
-      return [{ path, message: `expected ${issue.message}, got ${showAt(document, path)}${cure}` }];
+      const given = showAt(document, path, issue.code === 'invalid_type' || path.join() === 'challenge');
+      return [{ path, message: `expected ${issue.message}, got ${given}${cure}` }];
     }
     return issue.keys.map((key) => {
-      const meant = nearest(key, issue.message.split(', '));
-      const given = showAt(document, [...path, key], meant === 'secret');
-      const advice = HOMES.get(key) ?? `did you mean "${meant}"?`;
+      const known = issue.message.split(', ');
+      const meant = nearest(key, known);
+      const value = valueAt(document, [...path, key]);
+      // Nothing says what an unknown key holds, so only the number of a misspelt setting is known to be no secret.
+      const isPlain = typeof value === 'number' && meant && !isSecretAt([...path, meant]);
+      const advice = HOMES.has(key) ? `; ${HOMES.get(key)}` : suggestion(key, known);
       return {
         path: [...path, key],
-        message: `unknown key (set to ${given}); ${advice} Expected one of ${issue.message}`,
+        message: `unknown key${isPlain ? ` (set to ${value})` : ''}${advice} Expected one of ${issue.message}`,
       };
     });
   });

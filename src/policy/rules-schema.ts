@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { limitsSchema } from './limits-schema.js';
 import { meteringKeys } from './metering-schema.js';
+import { printable } from './problems.js';
 import { isUnixPeer, parseRange, type Range, UNIX_PEER } from './ranges.js';
 import {
   choice,
@@ -23,7 +24,9 @@ const NAMES_NETWORK = /(^|\+)network($|[:/+])/;
 
 export const isCost = (n: number): boolean => n >= 0 && n <= Number.MAX_SAFE_INTEGER;
 
-export const className = text('a class name without control characters', /^(?!__proto__$)\P{C}{1,100}$/u);
+export const className = parsed('a class name without control characters', (name) =>
+  /^(?!__proto__$).{1,100}$/u.test(name) && printable(name) === name ? name : undefined,
+);
 export const range = parsed<Range>('an address or a range such as 10.0.0.0/8, or unix', (given) =>
   isUnixPeer(given) ? { address: UNIX_PEER, bits: 0 } : parseRange(given),
 );

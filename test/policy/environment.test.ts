@@ -29,7 +29,7 @@ it.each([
 ])('keeps the value out of the error for %s', (text) => {
   for (const S of ['hunter2', 'hunter2"\\\n', 'hunter2'.repeat(30)]) {
     const errors = errorsOf(text, { S }).join('\n');
-    expect(errors).toMatch(/\${S}|:\/\/\*\*\*@/);
+    expect(errors).toMatch(/\${S}|unknown key|:\/\/\*\*\*@/);
     expect(errors).not.toContain('hunter2');
   }
 });

@@ -48,6 +48,32 @@ describe('a policy', () => {
     ['"\\e[2J": 1', /\\u\{1b\}\[2J: unknown key/],
   ])('refuses %j', (text, message) => expect(errorsOf(text)[0]).toMatch(message));
 
+  it.each([
+    'upstream: [{ url: "http://a", apiKey: s3cret }]',
+    'upstream: [{ url: "http://a", apiKey:s3cret }]',
+    'upstream: "ftp://a/?sig=s3cret"',
+    'admin: { listen: 0, tokn: 53177 }',
+    'admin: { listen: 0, token: "s3cret é" }',
+    'jwt: s3cret',
+    'challenge: s3cret',
+    'challenge: { secret: 53177 }',
+    'jwt: { secret: *s3cret }',
+    'jwt: { secret: !s3cret }',
+    'client: { key: sk-s3cret }',
+    'rules: [{ match: { header: s3cret } }]',
+  ])('keeps the secret of %j out of its error', (text) => {
+    expect(errorsOf(text).join()).toMatch(/^F:1: (?!.*(s3cret|53177))/);
+  });
+
+  it.each([
+    'rules: [{ upstream: a }]',
+    'rules: [{ match: { model: a } }]',
+    'tokens: { cached: 1 }',
+    'rules: [{ class: gold }]',
+  ])('suggests nothing far-fetched for %j', (text) =>
+    expect(errorsOf(text).join()).toMatch(/^F:1: (?!.*did you mean)/),
+  );
+
   it('takes bare numbers in code, and quoted ones in a file', () => {
     expect(parsePolicy({ capacity: { rate: 5 }, queue: { maxWait: 250, depth: Infinity } })).toMatchObject({
       capacity: { rate: { amount: 5, windowMs: 1000 } },

@@ -18,6 +18,16 @@ export interface Column {
 const GAP = '  ';
 const GROUP_GAP = '   ';
 
+const WIDE =
+  /^[\p{Emoji_Presentation}\p{sc=Han}\u1100-\u115f\u2e80-\ua4cf\uac00-\ud7a3\ufe30-\ufe6f\uff01-\uff60\uffe0-\uffe6]|\ufe0f/u;
+const graphemes = new Intl.Segmenter();
+
+/** The columns that text takes in a terminal: two for an emoji or an East Asian character, and none for an accent. */
+function widthOf(text: string): number {
+  if (/^[ -~]*$/.test(text)) return text.length;
+  return [...graphemes.segment(text)].reduce((width, { segment }) => width + (WIDE.test(segment) ? 2 : 1), 0);
+}
+
 /** Styles text for a terminal that shows colour (NO_COLOR is obeyed), and leaves it plain for anything else. */
 export function painter(stream: NodeJS.WriteStream): Paint {
   const colour = stream.isTTY && stream.hasColors();
@@ -36,24 +46,24 @@ export function formatTable(columns: readonly Column[], rows: readonly Cell[][],
   for (const [index, { group = '', align }] of columns.entries()) {
     const title = printable(group);
     if (groups.at(-1)?.title !== title) groups.push({ title, columns: [] });
-    const width = body.reduce((widest, row) => Math.max(widest, row[index]?.text.length ?? 0), 0);
+    const width = body.reduce((widest, row) => Math.max(widest, widthOf(row[index]?.text ?? '')), 0);
     groups.at(-1)?.columns.push({ index, left: align === 'left', width });
   }
 
   const blocks = groups.map(({ title, columns }) => {
     const natural = columns.reduce((sum, { width }) => sum + width + GAP.length, -GAP.length);
-    const width = Math.max(natural, title.length);
+    const width = Math.max(natural, widthOf(title));
     const lines = body.map((row) => {
       const cells = columns.map(({ index, left, width }) => {
         const { text = '', style } = row[index] ?? {};
-        const padding = ' '.repeat(width - text.length);
+        const padding = ' '.repeat(width - widthOf(text));
         return left ? paint(style, text) + padding : padding + paint(style, text);
       });
       return ' '.repeat(width - natural) + cells.join(GAP);
     });
     lines.splice(1, 0, paint('dim', '─'.repeat(width)));
     if (groups.some((group) => group.title))
-      lines.unshift(paint('bold', title) + ' '.repeat(width - title.length));
+      lines.unshift(paint('bold', title) + ' '.repeat(width - widthOf(title)));
     return lines;
   });
 

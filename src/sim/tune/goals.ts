@@ -1,4 +1,4 @@
-import { nearest, PolicyError, type Problem, show } from '../../policy/problems.js';
+import { PolicyError, type Problem, show, suggestion } from '../../policy/problems.js';
 import { parseDuration } from '../../policy/units.js';
 import type { Report, ReportRow } from '../results.js';
 
@@ -38,8 +38,7 @@ function readGoal(text: string, classes: readonly string[]): Goal | string {
     return "expected a goal such as 'paid.p99<100ms' or 'free.served>90%', in quotes, or the shell takes the < or >";
   }
   if (!classes.includes(name)) {
-    const guess = show(nearest(name, classes));
-    return `the policy has no class called ${show(name)}; did you mean ${guess}? It has ${classes.join(', ')}`;
+    return `the policy has no class called ${show(name)}${suggestion(name, classes)} It has ${classes.join(', ')}`;
   }
   const figure = FIGURES.find((known) => known === word);
   if (figure === undefined) return `expected one of ${FIGURES.join(', ')} after the class, got ${show(word)}`;
