@@ -89,13 +89,18 @@ function isToken(text: string): boolean {
   }
 }
 
-/** The headers as Node's server would give them: names in lower case, repeats joined, a character a byte. */
-function headersOf(lines: string[]): Headers {
-  const headers = new Map<string, string>();
-  for (const [index, line] of lines.entries()) {
+/** The headers as Node's server would read them: names in lower case, a character a byte. */
+function fieldsOf(lines: string[]): [name: string, value: string][] {
+  return lines.map((line, index) => {
     const name = line.slice(0, Math.max(0, line.indexOf(':'))).toLowerCase();
     if (!isToken(name)) throw badInput(`header ${index + 1}`, "'Name: value'");
-    const value = Buffer.from(line.slice(name.length + 1).trim()).toString('latin1');
+    return [name, Buffer.from(line.slice(name.length + 1).trim()).toString('latin1')];
+  });
+}
+
+function joined(fields: [name: string, value: string][]): Headers {
+  const headers = new Map<string, string>();
+  for (const [name, value] of fields) {
     const earlier = headers.has(name) ? `${headers.get(name)}${name === 'cookie' ? '; ' : ', '}` : '';
     headers.set(name, earlier + value);
   }
@@ -111,9 +116,12 @@ function requestOf(url: string, { method, header = [], ip }: Options): Incoming 
   if (!isToken(method)) throw badInput('--method', 'a method such as GET');
   const peer = isUnixPeer(ip) ? UNIX_PEER : canonicalAddress(ip);
   if (peer === undefined) throw badInput('--ip', `an address such as 203.0.113.7, got ${show(ip)}`);
-  const headers = { ...(origin && { host: new URL(origin).host }), ...headersOf(header) };
+  const fields = fieldsOf(header);
+  const headers = { ...(origin && { host: new URL(origin).host }), ...joined(fields) };
   const target = rest.replace(/^(?!\/)/, '/').replace(/[^!-~]+/g, encodeURIComponent);
-  return new Incoming(method.toUpperCase(), target, headers, peer);
+  return Object.assign(new Incoming(method.toUpperCase(), target, headers, peer), {
+    rawHeaders: fields.flat(),
+  });
 }
 
 function warn({ cause }: { cause?: string }, message: string): void {

@@ -98,6 +98,7 @@ export class ReverseProxy implements ExchangeOwner {
     const { host } = splitTarget(target);
     if (host !== undefined) request.headers.host = host;
     const incoming = new Incoming(request.method ?? '', target, request.headers, connection.peer);
+    incoming.rawHeaders = request.rawHeaders;
     incoming.id = requestIdOf(request.headers, this.gate.rules.trusted.has(connection.peer));
     connection.begin(request);
     this.gate.whenVerified(

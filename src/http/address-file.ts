@@ -8,7 +8,9 @@ import { matchesOf, type Policy } from '../policy/schema.js';
 import { rangesIn } from './address-list.js';
 import { type AddressTable, tableHas, tableOf } from './address-table.js';
 
-const POLL_MS = 500;
+const POLL_MS = 250;
+const EMPTIED =
+  'the file is empty of addresses, as a failed download leaves it; to empty the list, leave only 0.0.0.0 in it';
 /** A file of up to this many bytes is read in less time than a thread takes to start. */
 const SMALL = 50_000;
 
@@ -42,6 +44,14 @@ function heldVersions(file: string): Version[] {
   return [...holders].map(({ version }) => version).filter((version) => version.file === file);
 }
 
+const isEmpty = ({ v4, v6 }: AddressTable): boolean => v4.firsts.length + v6.firsts.length === 0;
+
+/** A list in use is never replaced by an empty one, which would let in all whom it kept out. */
+function unlessEmptied(version: Version): Version {
+  if (!isEmpty(version.table)) return version;
+  return heldVersions(version.file).findLast(({ table }) => !isEmpty(table)) ?? version;
+}
+
 async function readInThread(file: string, signal: AbortSignal | undefined): Promise<AddressTable> {
   const worker = new Worker(new URL('./address-thread.js', import.meta.url), { workerData: file });
   try {
@@ -59,7 +69,8 @@ async function load(file: string, stats: Stats | undefined, signal?: AbortSignal
   const stamp = stampOf(stats);
   const held = heldVersions(file).find((version) => version.stamp === stamp);
   if (held) return held;
-  return { file, stamp, table: isLarge(stats) ? await readInThread(file, signal) : tableOf(rangesIn(file)) };
+  const table = isLarge(stats) ? await readInThread(file, signal) : tableOf(rangesIn(file));
+  return unlessEmptied({ file, stamp, table });
 }
 
 /** The addresses and ranges that a file lists. */
@@ -76,7 +87,7 @@ export class AddressFile {
     const held = heldVersions(file);
     const known =
       held.find((version) => version.stamp === stamp) ?? (isLarge(stats) ? held.at(-1) : undefined);
-    this.version = known ?? { file, stamp, table: tableOf(rangesIn(file)) };
+    this.version = known ?? unlessEmptied({ file, stamp, table: tableOf(rangesIn(file)) });
   }
 
   /** Takes a canonical address. */
@@ -93,14 +104,17 @@ export class AddressFile {
     const stopping = new AbortController();
     const { signal } = stopping;
     let seen = this.version.stamp;
+    let polled = seen;
     const poll = async (): Promise<void> => {
       const stats = await stat(file).catch(() => undefined);
       try {
-        if (signal.aborted || stampOf(stats) === seen) return;
-        seen = stampOf(stats);
-        if (stats?.isFile() && stats.size === 0)
-          throw fileError(file, 'the file is empty, as a failed download leaves it');
+        // A file that has changed since the last poll may be half written.
+        const isSettled = stampOf(stats) === polled;
+        polled = stampOf(stats);
+        if (signal.aborted || !isSettled || polled === seen) return;
+        seen = polled;
         this.version = await load(file, stats, signal);
+        if (this.version.stamp !== seen) throw fileError(file, EMPTIED);
       } catch (error) {
         if (!signal.aborted) onProblem(error as Error);
       } finally {

@@ -3,18 +3,19 @@ import { AddressSet } from './address.js';
 import type { AddressFile } from './address-file.js';
 import { crawlerKind } from './crawlers.js';
 import type { Incoming } from './incoming.js';
-import { claimValues } from './jwt/claims.js';
-import { asOnWire, normalizePath } from './path.js';
+import { claimValues, saysYes } from './jwt/claims.js';
+import { asOnWire, normalizePath, otherReadings } from './path.js';
 import { anyPattern } from './patterns.js';
 
 export type Condition = (request: Incoming) => boolean;
 
 const lower = (text: string): string => text.toLowerCase();
 
-function pathCondition(patterns: readonly string[]): Condition {
+function pathCondition(patterns: readonly string[], denies: boolean): Condition {
   const matches = anyPattern(patterns.map((pattern) => normalizePath(asOnWire(pattern))));
   // A trailing slash is ignored, so `/api/*` matches `/api/` and therefore `/api`.
-  return ({ path }) => matches(path) || matches(`${path}/`);
+  const fits = (path: string): boolean => matches(path) || matches(`${path}/`);
+  return (request) => fits(request.path) || (denies && otherReadings(request.pathAsSent).some(fits));
 }
 
 /**
@@ -35,7 +36,7 @@ export function hasNoDotSegments({ pathAsSent }: Incoming): boolean {
 function fieldConditions(
   fields: Match['header'] = {},
   readerOf: (name: string) => (request: Incoming) => readonly string[],
-  spell: (pattern: string) => string = (pattern) => pattern,
+  { spell = (pattern: string): string => pattern, counts = (_value: string): boolean => true } = {},
 ): Condition[] {
   return Object.entries(fields).map(([name, wanted]) => {
     const read = readerOf(name);
@@ -43,7 +44,7 @@ function fieldConditions(
     const [present, absent] = [wanted.includes(true), wanted.includes(false)];
     return (request) => {
       const values = read(request);
-      return values.length === 0 ? absent : present || values.some(matches);
+      return (values.some(counts) ? present : absent) || values.some(matches);
     };
   });
 }
@@ -56,8 +57,10 @@ function headerReader(given: string): (request: Incoming) => readonly string[] {
   };
 }
 
-function methodCondition(methods: readonly string[]): Condition {
+function methodCondition(methods: readonly string[], denies: boolean): Condition {
   const known = new Set(methods.map((method) => method.toUpperCase()));
+  // Servers answer a HEAD by running the handler of the GET.
+  if (denies && known.has('GET')) known.add('HEAD');
   return ({ method }) => known.has(method.toUpperCase());
 }
 
@@ -84,19 +87,21 @@ function addressCondition(entries: NonNullable<Match['ip']>, open: (file: string
   return ({ address }) => listed.has(address) || files.some((file) => file.has(address));
 }
 
-/** The tests of a match that look at the request alone, cheapest first. */
-export function conditionsOf(match: Match, open: (file: string) => AddressFile): Condition[] {
+/** The tests of a match that look at the request alone, cheapest first. One that `denies` takes in whatever a backend may treat alike. */
+export function conditionsOf(match: Match, open: (file: string) => AddressFile, denies = false): Condition[] {
   const { method, path, host, userAgent, ip, crawler, pass, verified } = match;
   return [
     pass === undefined ? undefined : (request: Incoming) => pass === (request.pass !== undefined),
     verified === undefined ? undefined : ({ token }: Incoming) => verified === (token?.claims !== undefined),
-    method && methodCondition(method),
-    path && pathCondition(path),
+    method && methodCondition(method, denies),
+    path && pathCondition(path, denies),
     host && hostCondition(host),
-    ...fieldConditions(match.header, headerReader, asOnWire),
+    ...fieldConditions(match.header, headerReader, { spell: asOnWire }),
     ...fieldConditions(match.query, (name) => (request) => request.query(name)),
     ...fieldConditions(match.cookie, (name) => (request) => request.cookie(name)),
-    ...fieldConditions(match.claim, (name) => (request) => claimValues(request.token?.claims, name)),
+    ...fieldConditions(match.claim, (name) => (request) => claimValues(request.token?.claims, name), {
+      counts: saysYes,
+    }),
     userAgent && userAgentCondition(userAgent),
     ip && addressCondition(ip, open),
     crawler && crawlerCondition(crawler),

@@ -16,6 +16,7 @@ import { withCors } from './cors.js';
 import { FORWARDING_HEADERS } from './forwarded.js';
 import { gates, type JwtCounts } from './gate-readings.js';
 import type { Incoming, Token } from './incoming.js';
+import { NoKeysError } from './jwt/key-formats.js';
 import { Verifier } from './jwt/verifier.js';
 import { SlotPrice } from './lifecycle/slot-price.js';
 import { Streams } from './lifecycle/streams.js';
@@ -85,6 +86,8 @@ export class Gate implements History {
 
   /** Call before `judge`. If it returns a promise, the request's token is being verified: wait for that. */
   verify(request: Incoming): Promise<void> | undefined {
+    request.ambiguity = this.rules.findAmbiguity(request);
+    if (request.ambiguity) return undefined;
     const token = this.verifier?.check(request, this.rules.addressOf);
     if (token instanceof Promise) return token.then((verified) => this.noteToken(request, verified));
     if (token !== undefined) this.noteToken(request, token);
@@ -201,13 +204,15 @@ export class Gate implements History {
     this.jwtCounts.tokens[token.claims ? 'verified' : token.refusal ? 'refused' : 'failed']++;
   }
 
-  private onKeyProblem({ message: cause }: Error): void {
+  private onKeyProblem(error: Error): void {
     this.jwtCounts.keyFailures++;
     this.log.sparingly(
       'error',
       'jwt',
-      { cause },
-      "cannot read jwt's keys; the last good ones stay, if there are any",
+      { cause: error.message },
+      error instanceof NoKeysError
+        ? "jwt's key set has no key left, so no token is valid"
+        : "cannot read jwt's keys; the last good ones stay, if there are any",
     );
   }
 
@@ -253,7 +258,7 @@ export class Gate implements History {
     const old = this.verifier;
     if (!this.verifies || isDeepStrictEqual(jwt, old?.policy)) return rules;
     try {
-      this.verifier = jwt && new Verifier(jwt, (error) => this.onKeyProblem(error));
+      this.verifier = jwt && new Verifier(jwt, (error) => this.onKeyProblem(error), old);
     } catch (error) {
       rules.close();
       throw error;

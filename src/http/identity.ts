@@ -2,7 +2,7 @@ import { hash } from 'node:crypto';
 import { networkPrefixes } from '../policy/rules-schema.js';
 import type { Policy } from '../policy/schema.js';
 import { networkOf } from './address.js';
-import { Incoming } from './incoming.js';
+import { Incoming, soleValue } from './incoming.js';
 import { claimValues } from './jwt/claims.js';
 
 const CREDENTIAL = /^cookie:|^header:cookie$|auth|key|token|secret/i;
@@ -47,12 +47,12 @@ function readerOf(source: string, { ipv4Prefix, ipv6Prefix }: Policy['client']):
   return ({ address }) => address && networkOf(address, ipv4Prefix, ipv6Prefix);
 }
 
-/** Reads a header, a cookie, a query parameter or a claim. Of several values, the first counts. */
+/** Reads a header, a cookie, a query parameter or a claim. See repeats.ts for one that is sent twice. */
 export function fieldReaderOf(source: string): Read {
   const name = source.slice(source.indexOf(':') + 1);
   if (source.startsWith('claim:')) return ({ token }) => claimValues(token?.claims, name)[0];
   if (source.startsWith('query:')) return (request) => request.query(name)[0];
-  if (source.startsWith('cookie:')) return (request) => request.cookie(name)[0];
+  if (source.startsWith('cookie:')) return (request) => soleValue(request.cookie(name));
   if (name === 'authorization') return (request) => withoutScheme(request.header(name) ?? '');
   return (request) => request.header(name);
 }

@@ -20,11 +20,20 @@ export interface Token {
   claims?: Claims;
   /** Why it is not good, as in `it has expired`. */
   failure?: string;
-  /** It could not be looked at, as too many others were waiting for that. */
+  /** It could not be looked at, as too many others were waiting for that, or its key could not be fetched. */
   refusal?: Refusal;
 }
 
 const NONE: readonly string[] = [];
+const NO_HEADERS: string[] = [];
+
+/** The value of a field whose copies all agree. */
+export function soleValue(copies: readonly string[]): string | undefined {
+  return copies.every((copy) => copy === copies[0]) ? copies[0] : undefined;
+}
+
+/** `trim` would also take U+00A0, which in a header is the last byte of such characters as à and ム. */
+const withoutBlanks = (text: string): string => /[^ \t](.*[^ \t])?/s.exec(text)?.[0] ?? '';
 
 /** A request as identity and rules see it, whichever front or log it came from. Parts are parsed on first use. */
 export class Incoming {
@@ -34,6 +43,10 @@ export class Incoming {
   pass: Pass | undefined = undefined;
   /** Its token, if it has one, once the gate has verified that. */
   token: Token | undefined = undefined;
+  /** Its headers as they were sent, names and values by turns. Only a real request has them. */
+  rawHeaders: string[] = NO_HEADERS;
+  /** Set, once the gate has looked, if the backend could read it otherwise than the rules do. */
+  ambiguity: Refusal | undefined = undefined;
   /** Its `X-Request-Id`, in the gateway. */
   id: string | undefined = undefined;
   /** In a replay: for each rule that cannot be run again, whether it matched. */
@@ -94,12 +107,7 @@ export class Incoming {
     return header.split(';').flatMap((pair) => {
       const equals = pair.indexOf('=');
       if (equals < 0 || pair.slice(0, equals).trim() !== name) return [];
-      return percentDecode(
-        pair
-          .slice(equals + 1)
-          .trim()
-          .replace(/^"(.*)"$/, '$1'),
-      );
+      return percentDecode(withoutBlanks(pair.slice(equals + 1)).replace(/^"(.*)"$/, '$1'));
     });
   }
 }

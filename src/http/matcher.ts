@@ -45,7 +45,7 @@ function clientConditionsOf(
 }
 
 export function matcherOf({ match, deny }: Rule, context: MatchContext): Matcher {
-  const ofRequest = conditionsOf(match, context.open);
+  const ofRequest = conditionsOf(match, context.open, Boolean(deny));
   const ofClient = clientConditionsOf(match, context);
   for (const excluded of match.not ?? []) {
     const own = conditionsOf(excluded, context.open);

@@ -17,6 +17,18 @@ export function normalizePath(path: string): string {
   return `${path.startsWith('/') ? '/' : ''}${segments.join('/')}`;
 }
 
+/**
+ * What else a backend may take a path for. WSGI servers decode `%2f`, IIS reads a backslash as a slash, Java's servers
+ * drop a `;parameter`, and Express routes `/admin/../a` to what is mounted at `/admin`.
+ */
+export function otherReadings(path: string): string[] {
+  if (!/[\\;]|%(2[ef]|5c|3b)|\.\./i.test(path)) return [];
+  const slashed = path.replace(/\\|%2f|%5c/gi, '/');
+  const bare = [path, slashed].map((one) => one.replace(/(;|%3b)[^/]*/gi, ''));
+  const unresolved = slashed.replace(/(\.|%2e){2}/gi, '__');
+  return [slashed, ...bare, unresolved].map(normalizePath);
+}
+
 /** A policy's text as it would be read from the wire. */
 export function asOnWire(text: string): string {
   return Buffer.from(text).toString('latin1');

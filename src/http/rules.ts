@@ -10,6 +10,7 @@ import { type Grouper, grouper, type Identity, identifier, named } from './ident
 import type { Incoming } from './incoming.js';
 import { kindOf } from './kind.js';
 import { type History, type Matcher, matcherOf } from './matcher.js';
+import { ambiguityCheck } from './repeats.js';
 import { forPreflights, limitsOfRules, ruleId } from './rule-limits.js';
 
 /** What the policy makes of one request. */
@@ -55,6 +56,7 @@ export class Rules {
   readonly trusted: AddressSet;
   /** The id of each rule. */
   readonly ids: readonly string[];
+  readonly findAmbiguity: (request: Incoming) => Refusal | undefined;
   private readonly rules: ReadyRule[];
   private readonly identifyByDefault: (request: Incoming) => Identity;
   private readonly findGroupByDefault: Grouper;
@@ -74,6 +76,7 @@ export class Rules {
     this.needsKind = policy.fairness === 'time' || typeof policy.capacity.concurrency === 'object';
     this.ids = policy.rules.map(ruleId);
     this.trusted = new AddressSet(policy.client.trustProxy);
+    this.findAmbiguity = ambiguityCheck(policy);
     this.identifyByDefault = identifier(policy.client.key, policy);
     this.findGroupByDefault = grouper(policy.client.group, policy);
     this.rules = policy.rules.map((rule, index) => {
@@ -137,6 +140,7 @@ export class Rules {
       if (!exempt && (ownDenial !== false || mayExempt(request))) denial ??= ownDenial;
       if (own.length > 0) limits = limits ? joinLimits(limits, own) : own;
     }
+    if (request.ambiguity) exempt = false;
     const tokens = weightsOf((metering ?? this.policy).tokens);
     return {
       client: identity.key,
@@ -149,7 +153,7 @@ export class Rules {
       holdStreams: tokens !== undefined || (holdStreams ?? this.policy.holdStreams),
       tokens,
       costField: (metering ?? this.policy).costField,
-      denial: exempt ? undefined : (request.token?.refusal ?? (denial || undefined)),
+      denial: exempt ? undefined : (request.ambiguity ?? request.token?.refusal ?? (denial || undefined)),
       userAgent: request.header('user-agent'),
       kind: this.needsKind ? kindOf(request.method, request.target) : undefined,
       challengeAfter: undefined,

@@ -13,6 +13,7 @@ const CAUSES: Record<RefusalReason, string> = {
   challenged: BUSY,
   closing: UNAVAILABLE,
   store: UNAVAILABLE,
+  keys: UNAVAILABLE,
   denied: 'This request is not allowed.',
 };
 /** In place of the words that HTTP has for these, which speak of a gateway that the visitor has never heard of. */

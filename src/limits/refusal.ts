@@ -3,7 +3,7 @@ import type { Booking, Limit } from './limit.js';
 /** Why a scheduler can refuse work. */
 export type SchedulerReason = 'limit' | 'queue-full' | 'timeout' | 'overloaded' | 'closing' | 'store';
 /** The same, and what only an HTTP request can be refused for. */
-export type RefusalReason = SchedulerReason | 'challenged' | 'denied';
+export type RefusalReason = SchedulerReason | 'challenged' | 'denied' | 'keys';
 
 /** What remains of one limit for one client. */
 export interface LimitStatus {
@@ -50,6 +50,7 @@ const REASONS: Record<RefusalReason, { status: number; cause: string }> = {
   store: { status: 503, cause: 'The service cannot check its limits just now.' },
   challenged: { status: 429, cause: 'The service is busy, and serves its regulars first.' },
   denied: { status: 403, cause: 'This request is not allowed.' },
+  keys: { status: 503, cause: 'The service cannot verify tokens just now.' },
 };
 
 export const REFUSAL_REASONS = Object.keys(REASONS) as RefusalReason[];
@@ -63,9 +64,11 @@ export function refusalOf(reason: RefusalReason, retryAfterMs: number, limit?: L
   return { reason, status: limit?.status ?? REASONS[reason].status, retryAfterMs, limit };
 }
 
+const NOT_FOR_QUEUE: ReadonlySet<RefusalReason> = new Set(['closing', 'store', 'denied', 'keys']);
+
 /** Whether it is for want of room, and so for something that a better place in the queue would mend. */
 export function isForQueue({ reason, limit }: Refusal): boolean {
-  return limit === undefined && reason !== 'closing' && reason !== 'store' && reason !== 'denied';
+  return limit === undefined && !NOT_FOR_QUEUE.has(reason);
 }
 
 /** `Retry-After`: whole seconds, rounded up, at least 1. */

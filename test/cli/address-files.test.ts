@@ -23,6 +23,7 @@ async function gatewayWith(content) {
     status,
     log: () => gateway.stderr,
     replace: (text) => renameSync(fileWith(text, 'new.txt', dirname(list)), list),
+    reload: () => gateway.child.kill('SIGHUP'),
     reloadWith(text) {
       writeFileSync(config, policyFor(fileWith(text, 'other.txt')));
       gateway.child.kill('SIGHUP');
@@ -67,6 +68,20 @@ describe('a large address file', { timeout: 120_000 }, () => {
     expect(await gateway.status()).toBe(200);
   });
 });
+
+it.each(['{"prefixes":[]}', '# none\n'])(
+  'a list that becomes %j stays, also at a reload',
+  async (content) => {
+    const gateway = await gatewayWith('127.0.0.1');
+    gateway.replace(content);
+    await patiently(() => expect(gateway.log()).toMatch(/list.txt: the file is empty/));
+    gateway.reload();
+    await patiently(() => expect(gateway.log()).toMatch(/reloaded/));
+    expect([await gateway.status(), await gateway.status()]).toEqual([200, 200]);
+    gateway.replace('0.0.0.0');
+    await patiently(async () => expect(await gateway.status()).toBe(429));
+  },
+);
 
 describe('at start, serve warns of', () => {
   it.each(['', '# nothing yet\n'])('an address file of %j', async (content) => {

@@ -33,6 +33,19 @@ describe.each(Object.entries(FRONTS))('%s', (_name, start) => {
     expect(stats().classes).toMatchObject({ paid: { served: 2, refused: 1 }, default: { served: 1 } });
   });
 
+  test('answers 503 while it has no keys, and keeps those it has through a reload', async () => {
+    const server = await jwksServer(key);
+    const rules = [{ match: { verified: false }, deny: 401 }];
+    const { url, update } = await start(echo, { jwt: { jwks: server.url }, rules });
+    const ask = async (aud) => send(url, { headers: bearer(await key.sign({ aud })) });
+    expect((await ask('other')).status).toBe(200);
+    server.status = 503;
+    await update({ jwt: { jwks: server.url, audience: 'api' }, rules });
+    expect([(await ask('api')).status, (await ask('other')).status]).toEqual([200, 401]);
+    await update({ jwt: { jwks: `${server.url}/moved` }, rules });
+    expect(await ask('api')).toMatchObject({ status: 503, headers: { 'retry-after': '1' } });
+  });
+
   test('denies at once, with no Retry-After, and spends nothing', async () => {
     const { url, stats } = await startApi();
     const ask = async (claims) => send(`${url}/api/a`, { headers: claims && bearer(await key.sign(claims)) });

@@ -39,6 +39,26 @@ test.each([
 });
 
 test.each([
+  ...['false', 'False', ' no', 'off', '0', 0, '', 'null', ['false'], []].map((admin) => [admin, false]),
+  ...[true, 'true', 1, 'yes', 'nobody', ['ops']].map((admin) => [admin, true]),
+])('a claim of %j counts as %s', (admin, says) => {
+  const rules = [true, false].map((wanted) => ({ match: { claim: { admin: wanted } } }));
+  expect(verdictOf({ rules }, { claims: { admin } }).rules).toEqual([says ? 0 : 1]);
+});
+
+test.each([
+  ...['/admin%2Fa', '/admin\\a', '/admin;x/a', '/a/..;/admin/a', '/admin/../a'].map((path) => [
+    { path },
+    403,
+  ]),
+  [{ path: '/admin/a', method: 'HEAD' }, 403],
+  [{ path: '/a%2fadmin;x' }, undefined],
+])('a denial of GET /admin/* answers %j with %s', (request, status) => {
+  const rules = [{ match: { method: 'GET', path: '/admin/*' }, deny: 403 }];
+  expect(verdictOf({ rules }, request).denial?.status).toBe(status);
+});
+
+test.each([
   ['an earlier exemption', [{ match: { path: '/open/*' }, exempt: true }, { deny: 401 }]],
   ['an earlier deny: false', [{ match: { path: '/open/*' }, deny: false }, { deny: 401 }]],
   ['not', [{ match: { not: { path: '/open/*' } }, deny: 401 }, { exempt: true }]],

@@ -1,3 +1,4 @@
+import { sign } from 'node:crypto';
 import { renameSync, writeFileSync } from 'node:fs';
 import { UnsecuredJWT } from 'jose';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
@@ -70,6 +71,19 @@ describe.each(['key', 'jwks'])('under jwt.%s, there are no claims in', (source) 
     ['one that has expired', () => rsa.sign({ ...good, exp: inSeconds(-6) }), /expired/],
     ['one from the future', () => rsa.sign({ ...good, nbf: inSeconds(60) }), /not valid yet/],
     ['one whose expiry is text', () => rsa.sign({ ...good, exp: 'never' }), /not a number/],
+    ['a logout token', () => rsa.sign(good, { typ: 'logout+jwt' }), /not an access token/],
+    ['a security event', () => rsa.sign(good, { typ: 'application/SecEvent+JWT' }), /not an access token/],
+    [
+      'a logout token with no type',
+      () => rsa.sign({ ...good, events: { 'http://schemas.openid.net/event/backchannel-logout': {} } }),
+      /not an access token/,
+    ],
+    ['one for another client', () => rsa.sign({ iss: good.iss, client_id: 'other' }), /audience/],
+    [
+      'one that our client got for another audience',
+      () => rsa.sign({ ...good, aud: 'other', client_id: 'api' }),
+      /audience/,
+    ],
     ['a huge one', () => rsa.sign({ ...good, sub: 'a'.repeat(20_000) }), /longer than/],
     ['an API key', () => 'sk-1234', /not a signed JWT/],
     ['three words', () => 'a.b.c', /not a signed JWT/],
@@ -79,6 +93,38 @@ describe.each(['key', 'jwks'])('under jwt.%s, there are no claims in', (source) 
     expect(await check(await rsa.sign(good))).toHaveProperty('claims');
     expect(await check(await make())).toEqual({ failure: expect.stringMatching(failure) });
   });
+});
+
+test.each(['JWT', 'at+jwt', 'application/at+JWT'])(
+  "Cognito's client_id is the audience, under typ %s",
+  async (typ) => {
+    const { check } = verifierOf({ key: rsa.pem, audience: 'app' });
+    expect(await check(await rsa.sign({ client_id: 'app', token_use: 'access' }, { typ }))).toHaveProperty(
+      'claims',
+    );
+  },
+);
+
+test.each([
+  [{}, { claims: { sub: 'adam' } }],
+  [{ client: 'other' }, { failure: 'it is for another audience' }],
+  [{ iss: 'other' }, { failure: 'it is from another issuer' }],
+  [{ exp: inSeconds(-60) }, { failure: 'it has expired' }],
+])("the padded token of AWS's load balancer is judged by its header (%#)", async (change, result) => {
+  const padded = (bytes) => Buffer.from(bytes).toString('base64').replaceAll('+', '-').replaceAll('/', '_');
+  const header = {
+    alg: 'ES256',
+    signer: 'arn:aws:lb',
+    iss: 'id',
+    client: 'app',
+    exp: inSeconds(60),
+    ...change,
+  };
+  const signed = [header, { sub: 'adam' }].map((part) => padded(JSON.stringify(part))).join('.');
+  const signature = sign('sha256', Buffer.from(signed), { key: ec.privateKey, dsaEncoding: 'ieee-p1363' });
+  const { check } = verifierOf({ key: ec.pem, issuer: 'id', audience: 'app' });
+  expect(signed).toMatch(/=$/);
+  expect(await check(`${signed}.${padded(signature)}`)).toMatchObject(result);
 });
 
 test('a token is verified once, and remembered until 5 s after its expiry', async () => {
@@ -123,6 +169,34 @@ describe('a key set at a URL', () => {
     vi.advanceTimersByTime(10_000);
     expect(await check(await other.sign({}))).toHaveProperty('claims');
   });
+
+  test('that fails at first is asked again after a second, and no token is called bad meanwhile', async () => {
+    useFakeTime();
+    const server = Object.assign(await jwksServer(ec), { status: 503 });
+    const { check } = verifierOf({ jwks: server.url });
+    const token = await ec.sign({});
+    for (const _ of [1, 2])
+      expect(await check(token)).toMatchObject({ refusal: { status: 503, retryAfterMs: 1000 } });
+    expect(server.fetches).toBe(1);
+    server.status = 200;
+    vi.advanceTimersByTime(1000);
+    expect(await check(token)).toHaveProperty('claims');
+  });
+
+  test.each([[[]], [[{ jwk: { ...rsa.jwk, use: 'enc' } }]]])(
+    'revokes its last signing key (%#)',
+    async (keys) => {
+      useFakeTime();
+      const server = await jwksServer(ec);
+      const { check, problems } = verifierOf({ jwks: server.url });
+      const token = await ec.sign({});
+      expect(await check(token)).toHaveProperty('claims');
+      server.keys = keys;
+      vi.advanceTimersByTime(300_000);
+      await vi.waitFor(() => expect(problems).toHaveLength(1));
+      expect(await check(token)).toEqual({ failure: 'its key is not known' });
+    },
+  );
 
   test('keeps its last good keys while it fails, and takes the tokens of a withdrawn key with it', async () => {
     useFakeTime();

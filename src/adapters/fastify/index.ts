@@ -139,6 +139,7 @@ async function fairlane(app: FastifyInstance, options: FairlaneOptions & Registe
         request.headers,
         application.peerOf(request),
       );
+      incoming.rawHeaders = request.raw.rawHeaders;
       incoming.mount = mount;
       application.whenJudged(
         incoming,

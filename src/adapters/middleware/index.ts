@@ -134,6 +134,7 @@ export function middleware<Request extends IncomingMessage = IncomingMessage>(
         request.headers,
         application.peerOf(request),
       );
+      incoming.rawHeaders = request.rawHeaders ?? [];
       incoming.mount = mount;
       application.whenJudged(
         incoming,

@@ -27,6 +27,7 @@ const CAUSES: Record<RefusalRow['reason'], string> = {
   overloaded: 'The service was overloaded',
   closing: 'The service was shutting down',
   store: 'The store did not answer',
+  keys: 'The keys to verify its token could not be fetched',
   challenged: 'It was given the challenge',
   denied: 'It was denied',
 };

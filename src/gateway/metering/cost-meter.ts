@@ -1,5 +1,5 @@
 import type { Ticket } from '../../core/capacity/state.js';
-import type { Headers } from '../../http/incoming.js';
+import { type Headers, soleValue } from '../../http/incoming.js';
 import { isCost } from '../../policy/rules-schema.js';
 import { bodyReader } from './body-reader.js';
 import { CostField } from './cost-field.js';
@@ -28,7 +28,9 @@ export class CostMeter extends Meter {
     const { engine, policy } = this.context;
     this.isSuccess = status >= 200 && status < 300;
     if (policy.costHeader !== undefined) {
-      const text = `${headers[policy.costHeader]}`.trim();
+      // A proxy on the way may have joined the copies of a repeated header.
+      const copies = [headers[policy.costHeader] ?? []].flat().flatMap((line) => line.trim().split(', '));
+      const text = soleValue(copies) ?? '';
       const isStated = text !== '' && isCost(Number(text));
       this.note(policy, `costHeader ${policy.costHeader}`, isStated);
       if (isStated) {

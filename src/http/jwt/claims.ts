@@ -24,3 +24,8 @@ export function claimValues(claims: Claims | undefined, name: string): readonly 
   const value = valueAt(claims, name);
   return Array.isArray(value) ? value.flatMap(textOf) : textOf(value);
 }
+
+/** Some issuers, such as Cognito, write every attribute as text, so a flag that is off comes in many spellings. */
+const NO = /^(false|f|no|n|off|disabled|none|null|nil|undefined|[+-]?0+(\.0+)?|\[\]|\{\}|)$/i;
+
+export const saysYes = (value: string): boolean => !NO.test(value.trim());

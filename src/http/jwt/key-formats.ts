@@ -4,6 +4,9 @@ import { createLocalJWKSet, type JSONWebKeySet, type JWTVerifyGetKey, type KeyIn
 /** A key, or a set that picks one by a token's header. */
 export type Key = KeyInput | JWTVerifyGetKey;
 
+/** A key set that is well formed, but has no key to verify with: its issuer has withdrawn them all. */
+export class NoKeysError extends Error {}
+
 const PEM_BLOCK = /-----BEGIN ([A-Z ]+)-----(.*?)-----END \1-----/gs;
 const LEAST_RSA_BITS = 2048;
 const CURVES = ['prime256v1', 'secp384r1', 'secp521r1'];
@@ -62,12 +65,14 @@ export function keysOfJwks(text: string): Key[] {
     );
   }
   if (set?.jwks_uri !== undefined) throw new Error("it is an OpenID configuration; give its jwks_uri's URL");
-  if (!Array.isArray(set?.keys) || set.keys.length === 0)
-    throw new Error('it has no keys; expected { "keys": [...] }');
+  if (!Array.isArray(set?.keys)) throw new Error('it has no keys; expected { "keys": [...] }');
+  if (set.keys.length === 0) throw new NoKeysError('it has no keys');
   if (set.keys.some((jwk) => jwk?.d !== undefined))
     throw new Error('it holds a private key; give the public ones');
   // An issuer's set may also have keys for other uses, and of kinds that are not known here.
   if (!(set.keys as JsonWebKey[]).some(isSigningKey))
-    throw new Error(`none of its keys can verify tokens; expected a public key for signatures: ${USABLE}`);
+    throw new NoKeysError(
+      `none of its keys can verify tokens; expected a public key for signatures: ${USABLE}`,
+    );
   return [createLocalJWKSet(set)];
 }

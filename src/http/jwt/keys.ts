@@ -1,18 +1,20 @@
 import { isUrl, type JwtPolicy } from '../../policy/jwt-schema.js';
 import { fileError, readText } from '../../policy/read-text.js';
 import { MINUTE, SECOND } from '../../policy/units.js';
-import { type Key, keysOfJwks, keysOfPem } from './key-formats.js';
+import { type Key, keysOfJwks, keysOfPem, NoKeysError } from './key-formats.js';
 
 const MOST_MEGABYTES = 1;
 const FETCH_TIMEOUT_MS = 5 * SECOND;
 /** However many tokens name an unknown key, the keys are fetched no more often than this. */
 const LEAST_GAP_MS = 10 * SECOND;
+/** The same after a failure, when good tokens may be waiting for their key. */
+export const RETRY_MS = SECOND;
 const REFETCH_MS = 5 * MINUTE;
 const REREAD_MS = 2 * SECOND;
 
 export interface KeysListener {
   onChange(): void;
-  /** The keys could not be read again, and the last good ones stay. */
+  /** The keys could not be read again, and the last good ones stay. After a NoKeysError, none does. */
   onProblem(error: Error): void;
 }
 
@@ -35,17 +37,19 @@ async function fetchText(url: string): Promise<string> {
 /** The keys that tokens are verified with, kept up to date. Only the policy says where they come from. */
 export class Keys {
   current: readonly Key[] = [];
+  /** The last fetch failed, so a key that is not known may yet be the issuer's. */
+  isFailing = false;
   private text: string | undefined = undefined;
   private readonly url: string | undefined = undefined;
   private readonly timer: NodeJS.Timeout | undefined = undefined;
   private fetching: Promise<void> | undefined = undefined;
   private fetchedAt = -Infinity;
-  private isFailing = false;
 
-  /** Throws a PolicyError if a key in the policy, or in a file, is bad. */
+  /** Throws a PolicyError if a key in the policy, or in a file, is bad. What `former` fetched from the same URL is kept. */
   constructor(
     private readonly policy: JwtPolicy,
     private readonly listener: KeysListener,
+    former?: Keys,
   ) {
     const { secret, key, jwks } = policy;
     const place = (key ?? jwks) as string;
@@ -53,6 +57,7 @@ export class Keys {
     else if (key?.includes('-----BEGIN')) this.take(key, 'jwt.key');
     else if (key === undefined && isUrl(place)) {
       this.url = place;
+      if (former?.url === place) [this.current, this.text] = [former.current, former.text];
       this.refetch();
       this.timer = setInterval(() => this.refetchIfDue(), LEAST_GAP_MS).unref();
     } else {
@@ -64,11 +69,14 @@ export class Keys {
   /** Asks for the keys again, unless that was done just now. Resolves when a fetch that is under way has ended. */
   refetch(): Promise<void> | undefined {
     const { url } = this;
-    if (url === undefined || performance.now() - this.fetchedAt < LEAST_GAP_MS) return this.fetching;
+    const gap = this.isFailing ? RETRY_MS : LEAST_GAP_MS;
+    if (url === undefined || this.fetching || performance.now() - this.fetchedAt < gap) return this.fetching;
     this.fetchedAt = performance.now();
-    this.isFailing = false;
     this.fetching = fetchText(url)
-      .then((text) => this.take(text, 'jwt.jwks'))
+      .then((text) => {
+        this.take(text, 'jwt.jwks');
+        this.isFailing = false;
+      })
       .catch((error: Error) => {
         this.isFailing = true;
         this.listener.onProblem(error.cause instanceof Error ? error.cause : error);
@@ -104,7 +112,10 @@ export class Keys {
     try {
       this.current = this.policy.key === undefined ? keysOfJwks(text) : keysOfPem(text);
     } catch (error) {
-      throw fileError(place, (error as Error).message);
+      const isFirstRead = this.url === undefined && this.text === undefined;
+      if (isFirstRead || !(error instanceof NoKeysError)) throw fileError(place, (error as Error).message);
+      this.current = [];
+      this.listener.onProblem(error);
     }
     this.text = text;
     this.listener.onChange();

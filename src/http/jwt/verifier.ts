@@ -1,21 +1,17 @@
 import { LRUCache } from 'lru-cache';
 import { RefusedError, refusalOf } from '../../limits/refusal.js';
 import type { JwtPolicy } from '../../policy/jwt-schema.js';
-import { SECOND } from '../../policy/units.js';
 import { fieldReaderOf } from '../identity.js';
 import type { Incoming, Token } from '../incoming.js';
 import { WorkQueue } from '../work-queue.js';
-import { Keys } from './keys.js';
-import { FAILURES, SKEW_SECONDS, verify } from './verify.js';
+import { Keys, RETRY_MS } from './keys.js';
+import { FAILURES, hasExpired, verify } from './verify.js';
 
 const LONGEST_TOKEN = 16 * 1024;
-const SHAPE = /^[\w-]+\.[\w-]+\.[\w-]+$/;
+/** AWS's load balancer pads each part, and signs the padding. */
+const SHAPE = /^[\w-]+={0,2}\.[\w-]+={0,2}\.[\w-]+={0,2}$/;
 /** The tokens that are remembered may be this long together. Their claims take a few times as much. */
 const MOST_REMEMBERED = 32 * 2 ** 20;
-
-function isLive({ claims }: Token): boolean {
-  return typeof claims?.exp !== 'number' || Date.now() < (claims.exp + SKEW_SECONDS) * SECOND;
-}
 
 /** Reads a request's token, without its scheme. */
 export function tokenReaderOf({ from }: JwtPolicy): (request: Incoming) => string | undefined {
@@ -41,10 +37,11 @@ export class Verifier {
   constructor(
     readonly policy: JwtPolicy,
     onProblem: (error: Error) => void,
+    former?: Verifier,
   ) {
     this.read = tokenReaderOf(policy);
     // A key may have been withdrawn, and its tokens must go with it.
-    this.keys = new Keys(policy, { onProblem, onChange: () => this.remembered.clear() });
+    this.keys = new Keys(policy, { onProblem, onChange: () => this.remembered.clear() }, former?.keys);
   }
 
   /** What is known of a request's token, or a promise of that, which does not reject. Undefined if it has none. */
@@ -56,7 +53,7 @@ export class Verifier {
     if (token === undefined) return undefined;
     const known = this.remembered.get(token);
     if (known !== undefined) {
-      if (isLive(known)) return known;
+      if (!hasExpired(known.claims ?? {})) return known;
       this.remembered.delete(token);
       return { failure: FAILURES.exp };
     }
@@ -80,9 +77,8 @@ export class Verifier {
       const first = await this.queue.run(address, () => this.verifyNow(token));
       if (first.failure !== FAILURES.unknownKey) return first;
       await this.keys.refetch();
-      return this.keys.current === current
-        ? first
-        : await this.queue.run(address, () => this.verifyNow(token));
+      if (this.keys.current !== current) return await this.queue.run(address, () => this.verifyNow(token));
+      return this.keys.isFailing ? { refusal: refusalOf('keys', RETRY_MS) } : first;
     } catch (error) {
       // It may be a good token, so its sender is asked to come back, and not told that it is bad.
       const { reason, retryAfterMs } = error as RefusedError;
