@@ -69,7 +69,7 @@ export class Exchange extends RequestLifecycle implements RelayOwner, Chained<Ex
     this.standing = proxy.policy.accessLog ? proxy.gate.standingOf(incoming, verdict) : undefined;
     this.ruleIds = proxy.gate.rules.ids;
     this.upload = Upload.of(request);
-    this.modelCall = ModelCall.of(incoming, verdict, this.upload);
+    this.modelCall = ModelCall.of(incoming, verdict, this.upload, proxy.gate);
   }
 
   start(): void {

@@ -2,18 +2,37 @@ import type { IncomingMessage } from 'node:http';
 import { type Answer, errorAnswer } from '../http/answers.js';
 import { splitTarget } from '../http/path.js';
 import { countHeader, forwardsLeft, hasOtherCoding } from './headers.js';
+import type { ServerPool } from './servers/pool.js';
 
 /** An address in brackets or a name, which may be empty, and perhaps a port (RFC 3986, 3.2.2). */
 const HOST = /^(?:\[[\w.~!$&'()*+,;=:%-]+\]|(?:[\w.~!$&'()*+,;=-]|%[\da-f]{2})*)(?::\d*)?$/i;
 
+/** Whether any server could take a target for one above its root. Some decode a slash, or take `\` or `;` to end a segment. */
+function climbsOut(target: string): boolean {
+  if (!/(\.|%2e){2}/i.test(target)) return false;
+  const [path = ''] = splitTarget(target).rest.split('?');
+  let depth = 0;
+  for (const segment of path.replace(/%2e/gi, '.').split('/')) {
+    const names = segment.split(/\\|%2f|%5c/i).map((part) => part.replace(/(;|#|%3b).*/i, ''));
+    const climbs = names.filter((name) => name === '..').length;
+    if (climbs > 0) depth -= climbs;
+    else if (names.some((name) => name !== '' && name !== '.')) depth++;
+    if (depth < 0) return true;
+  }
+  return false;
+}
+
 /** The answer to a request that Node's parser lets through, but that cannot or must not be forwarded. */
-export function ownAnswerTo(request: IncomingMessage, target: string): Answer | undefined {
+export function ownAnswerTo(request: IncomingMessage, target: string, pool: ServerPool): Answer | undefined {
   const { method, rawHeaders, headers } = request;
   const reject = (status: number, detail: string): Answer =>
     errorAnswer({ headers, id: undefined }, status, detail);
   if (method === 'CONNECT') return reject(400, 'This gateway does not open tunnels with CONNECT.');
   if (!/^(\/|https?:\/\/[^/?#])/i.test(target) && !(target === '*' && method === 'OPTIONS')) {
     return reject(400, 'The request target must be a path or an http URL.');
+  }
+  if (climbsOut(target) && pool.servers.some(({ upstream }) => upstream.basePath !== '')) {
+    return reject(400, 'The request target leads above the root.');
   }
   if (countHeader(rawHeaders, 'host') > 1) return reject(400, 'The request has more than one Host header.');
   if (!HOST.test(headers.host ?? '') || !HOST.test(splitTarget(target).host ?? '')) {

@@ -87,7 +87,7 @@ export class ReverseProxy implements ExchangeOwner {
   private accept(request: IncomingMessage, response: ServerResponse, arrival: Arrival): void {
     const target = request.url ?? '';
     const connection = this.connections.of(request.socket);
-    const answer = ownAnswerTo(request, target);
+    const answer = ownAnswerTo(request, target, this.pool);
     if (answer !== undefined) {
       if (answer.status >= 400) this.gate.count('default', 'invalid');
       response.shouldKeepAlive = false;
@@ -133,11 +133,10 @@ export class ReverseProxy implements ExchangeOwner {
 
   /** Answers for an exception that came before the request had an exchange to guard it. */
   private crash(request: IncomingMessage, response: ServerResponse, error: unknown, id?: string): void {
-    const asker = { headers: request.headers, id };
-    this.gate.noteCrash(asker, error);
+    this.gate.noteCrash(error, id);
     response.shouldKeepAlive = false;
     if (response.headersSent) request.socket.destroy();
-    else respond(response, internalError(asker), Upload.of(request));
+    else respond(response, internalError({ headers: request.headers, id }), Upload.of(request));
   }
 
   noteFault(fault: UpstreamFault, error: Error | undefined): void {

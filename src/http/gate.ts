@@ -7,7 +7,7 @@ import { isForQueue, type Refusal, retryAfterSeconds } from '../limits/refusal.j
 import { UNIX_PEER } from '../policy/ranges.js';
 import type { Policy } from '../policy/schema.js';
 import { networkOf } from './address.js';
-import { type Answer, type Asker, denialAnswer, refusalAnswer } from './answers.js';
+import { type Answer, denialAnswer, refusalAnswer } from './answers.js';
 import { Challenge } from './challenge/challenge.js';
 import { assets, challengePage } from './challenge/page.js';
 import { PUZZLE_ROUTE, ROUTES } from './challenge/protocol.js';
@@ -193,10 +193,10 @@ export class Gate implements History {
   }
 
   /** Logs an exception that has cost a request. */
-  noteCrash({ id }: Asker, error: unknown): void {
+  noteCrash(error: unknown, requestId?: string): void {
     const fields =
       error instanceof Error ? { cause: `${error}`, stack: error.stack } : { cause: inspect(error) };
-    this.log.sparingly('error', 'handle', { requestId: id, ...fields }, 'cannot handle a request');
+    this.log.sparingly('error', 'handle', { requestId, ...fields }, 'cannot handle a request');
   }
 
   private noteToken(request: Incoming, token: Token): void {

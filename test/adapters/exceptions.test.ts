@@ -1,8 +1,10 @@
 import { once } from 'node:events';
 import http from 'node:http';
+import { gzipSync } from 'node:zlib';
 import { afterEach, describe, expect, it, vi } from 'vitest';
 import { middleware } from '../../src/adapters/middleware/index.js';
 import { Engine } from '../../src/core/engine/engine.js';
+import { JsonBody } from '../../src/gateway/metering/formats.js';
 import { Relay } from '../../src/gateway/relay.js';
 import { GatewayResponse } from '../../src/gateway/wire.js';
 import { Gate } from '../../src/http/gate.js';
@@ -75,6 +77,22 @@ describe.each(Object.keys(FRONTS))('in %s', (name) => {
 });
 
 describe('in the gateway', () => {
+  it.each([
+    ['write', 'gzip', gzipSync],
+    ['finish', 'gzip', gzipSync],
+    ['finish', 'identity', String],
+  ])("an exception in a cost reader's %s, under %s, leaves nothing open", async (method, coding, encode) => {
+    const headers = { 'content-type': 'application/json', 'content-encoding': coding };
+    const gateway = await FRONTS.gateway(
+      (_, response) => response.writeHead(200, headers).end(encode('{"cost":2}')),
+      { costField: 'cost' },
+    );
+    breakOnce(JsonBody, method);
+    await statusOf(gateway.url);
+    await eventually(() => expect(gateway.stats()).toMatchObject(NOTHING));
+    expect(gateway.logs.at(-1)).toMatchObject({ cause: 'Error: broken' });
+  });
+
   it.each([
     ['send', Relay],
     ['onHead', Relay],

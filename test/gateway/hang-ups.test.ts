@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, it } from 'vitest';
+import { connect } from '../support/http.js';
 import { BIG, get, isClosed, NOTHING, oneSlot, post, tally } from '../support/slots.js';
 
 /** Hangs up, and leaves time for the gateway to do the wrong thing. */
@@ -134,4 +135,30 @@ describe('a client that hangs up', () => {
     response.end('done');
     await client.hears(/^HTTP\/1.1 200.*done$/s);
   });
+});
+
+it('a client that leaves before a JSON answer is charged the cost in it', async () => {
+  const gateway = await oneSlot({ costField: 'cost' });
+  const client = await gateway.client(get());
+  const { response } = await gateway.arrival(0);
+  client.socket.end();
+  await client.closed;
+  response.writeHead(200, { 'content-type': 'application/json' }).end('{"cost":50}');
+  await gateway.reaches(NOTHING);
+  expect(gateway.logs.at(-1)).toMatchObject({ outcome: 'abandoned', cost: 50 });
+});
+
+it.each([
+  ['stops sending', ({ socket }) => socket.end()],
+  ['loses its connection to another', (_, gateway) => connect(gateway.url, '127.0.0.2')],
+])('an HTTP/1.0 client that %s cannot take a part for the whole', async (_, breakOff) => {
+  const gateway = await oneSlot({ maxConnections: 2, capacity: { concurrency: 2 } });
+  await gateway.client(get());
+  await gateway.arrival(0);
+  const client = await gateway.client(get('/', '1.0'));
+  (await gateway.arrival(1)).response.write('part');
+  await client.hears('part');
+  await breakOff(client, gateway);
+  await client.closed;
+  expect(client.socket.errored?.code).toBe('ECONNRESET');
 });

@@ -52,6 +52,24 @@ describe('a forwarded request', () => {
     await eventually(() => expect(logs.at(-1)).toMatchObject({ host: 'b.example', cost: 7 }));
   });
 
+  it("cannot leave the upstream's path", async () => {
+    const { url } = await gatewayFor(`${await listen(http.createServer(echo))}/base`);
+    const outside = [
+      '/../a',
+      '/a/../../b',
+      '/%2e%2E/a',
+      '/..%2fa',
+      '/..\\a',
+      '/..;/a',
+      '//./../a',
+      '/a%2fb/../..',
+      'http://a/..',
+    ];
+    for (const path of outside) expect((await send(url, { path })).status, path).toBe(400);
+    for (const path of ['/a/../b', '/a..b/...', '/?to=/../..'])
+      expect((await send(url, { path })).json().url).toBe(`/base${path}`);
+  });
+
   it.each(['/base', '/base/'])("goes under the upstream's path %s", async (base) => {
     const { url } = await gatewayFor((await listen(http.createServer(echo))) + base);
     expect((await send(url, { path: '/a?b' })).json().url).toBe('/base/a?b');

@@ -66,13 +66,15 @@ async function converse(address, plan) {
   const stays = breaks === 'nobody' || breaks === 'backend';
   const [start, body] = requestOf(plan, stays ? 'close' : 'keep-alive');
   const bytes = (start + body).repeat(!stays && plan.pipelines ? 2 : 1);
-  const socket = net.connect({ ...address, noDelay: true }).setEncoding('latin1');
+  const socket = net.connect({ ...address, noDelay: true, allowHalfOpen: true }).setEncoding('latin1');
   const heard = { text: '', wasReset: false };
   const closed = new Promise((resolve) => socket.on('close', resolve));
   const leave = () => {
     if (socket.writable) socket[address.path && leaves === 'resetAndDestroy' ? 'destroy' : leaves]();
   };
   socket.on('error', () => (heard.wasReset = true));
+  // Node takes a reset that comes with the last bytes for an orderly close. A write tells them apart.
+  socket.on('end', () => (stays && !address.path ? socket.end('\r\n') : socket.end()));
   socket.on('data', (text) => {
     heard.text += text;
     if (breaks === 'reading' && heard.text.length >= partOf(size, at)) leave();

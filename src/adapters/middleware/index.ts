@@ -123,9 +123,8 @@ export function middleware<Request extends IncomingMessage = IncomingMessage>(
     const fail = (error: Error): void => {
       // A `next` that takes no error would run the handler as if all were well.
       if (next.length > 0) return void next(error);
-      const asker = { headers: request.headers, id: undefined };
-      application.gate.noteCrash(asker, error);
-      if (!response.headersSent) send(response, internalError(asker));
+      application.gate.noteCrash(error);
+      if (!response.headersSent) send(response, internalError({ headers: request.headers, id: undefined }));
     };
     const schedule = (identified: Identified): void => {
       const incoming = new Incoming(

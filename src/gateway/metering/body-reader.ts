@@ -1,5 +1,6 @@
 import type { Transform } from 'node:stream';
 import { constants, createBrotliDecompress, createUnzip } from 'node:zlib';
+import type { Gate } from '../../http/gate.js';
 import type { Headers } from '../../http/incoming.js';
 import { formatOf, type JsonBody } from './formats.js';
 import type { Collector } from './json-shape.js';
@@ -32,6 +33,7 @@ const DECODERS = new Map<string, OpenDecoder>([
 export function bodyReader<Label>(
   collector: Collector<Label>,
   headers: Headers,
+  gate: Gate,
   Format = formatOf(headers['content-type']),
 ): BodyReader | undefined {
   if (Format === undefined) return undefined;
@@ -47,7 +49,7 @@ export function bodyReader<Label>(
     };
   }
   const open = DECODERS.get(coding);
-  return open && new DecodingReader(body, open);
+  return open && new DecodingReader(body, open, gate);
 }
 
 /** Decodes a copy of the body on the side. */
@@ -61,6 +63,7 @@ class DecodingReader<Label> implements BodyReader {
   constructor(
     private readonly body: JsonBody<Label>,
     private readonly open: OpenDecoder,
+    private readonly gate: Gate,
   ) {}
 
   write(chunk: Buffer): void {
@@ -86,16 +89,30 @@ class DecodingReader<Label> implements BodyReader {
 
   private start(): Transform {
     return this.open()
-      .on('data', (chunk: Buffer) => {
-        this.decoded += chunk.length;
-        if (this.decoded > MAX_DECODED) this.giveUp();
-        else this.body.write(chunk);
-      })
-      .on('end', () => {
-        this.body.finish();
-        this.stop();
-      })
-      .on('error', () => this.giveUp());
+      .on('data', (chunk: Buffer) => this.guard(() => this.read(chunk)))
+      .on('end', () => this.guard(() => this.finish()))
+      .on('error', () => this.guard(() => this.giveUp()));
+  }
+
+  /** The decoder's events come outside the request's own guard, perhaps after its end. */
+  private guard(step: () => void): void {
+    try {
+      step();
+    } catch (error) {
+      this.gate.noteCrash(error);
+      this.guard(() => this.stop());
+    }
+  }
+
+  private read(chunk: Buffer): void {
+    this.decoded += chunk.length;
+    if (this.decoded > MAX_DECODED) this.giveUp();
+    else this.body.write(chunk);
+  }
+
+  private finish(): void {
+    this.body.finish();
+    this.stop();
   }
 
   private giveUp(): void {

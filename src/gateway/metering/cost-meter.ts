@@ -3,6 +3,7 @@ import { type Headers, soleValue } from '../../http/incoming.js';
 import { isCost } from '../../policy/rules-schema.js';
 import { bodyReader } from './body-reader.js';
 import { CostField } from './cost-field.js';
+import { formatOf, JsonBody } from './formats.js';
 import { Meter, type MeterContext } from './meter.js';
 
 /** A setting is warned about if none of its first so many successful responses has a cost. */
@@ -41,7 +42,10 @@ export class CostMeter extends Meter {
     }
     if (this.costField === undefined) return;
     this.field = new CostField(this.costField);
-    this.reader = bodyReader(this.field, headers);
+    const format = formatOf(headers['content-type']);
+    this.reader = bodyReader(this.field, headers, this.context.gate, format);
+    // The work behind a whole document is done, so leaving before its end must not make it cheaper.
+    this.readsOn = this.reader !== undefined && format === JsonBody;
   }
 
   protected finalCost(result: string): number | undefined {

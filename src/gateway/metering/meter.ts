@@ -40,16 +40,21 @@ export abstract class Meter {
 
   /** Reads what is left, and charges the cost. `result` is how the request ended. */
   stop(result: string): void {
+    let isDecoding = true;
     const charge = (): void => {
-      const cost = this.finalCost(result);
-      if (cost !== undefined) this.context.engine.correctCost(this.ticket, cost);
       const waiting = this.waiting ?? [];
       this.waiting = undefined;
-      for (const then of waiting) then();
+      isDecoding = false;
+      try {
+        const cost = this.finalCost(result);
+        if (cost !== undefined) this.context.engine.correctCost(this.ticket, cost);
+      } finally {
+        for (const then of waiting) then();
+      }
     };
-    this.waiting = [];
     if (this.reader === undefined) charge();
     else this.reader.end(charge);
+    if (isDecoding) this.waiting = [];
   }
 
   /** Ends the ticket, after `stop`. Its slot does not wait for a compressed body to be decoded. */

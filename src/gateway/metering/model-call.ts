@@ -1,4 +1,5 @@
 import type { Engine } from '../../core/engine/engine.js';
+import type { Gate } from '../../http/gate.js';
 import type { Incoming } from '../../http/incoming.js';
 import type { Verdict } from '../../http/rules.js';
 import type { TokenWeights } from '../../policy/metering-schema.js';
@@ -18,10 +19,15 @@ export class ModelCall {
   readonly isArrayStream: boolean;
 
   /** Undefined for any other request, such as one for the list of models. */
-  static of(incoming: Incoming, { tokens }: Verdict, upload: Upload | undefined): ModelCall | undefined {
+  static of(
+    incoming: Incoming,
+    { tokens }: Verdict,
+    upload: Upload | undefined,
+    gate: Gate,
+  ): ModelCall | undefined {
     if (tokens === undefined || upload === undefined || incoming.method !== 'POST') return undefined;
     const dialect = dialectOf(incoming.path);
-    return dialect && new ModelCall(dialect, tokens, upload, incoming);
+    return dialect && new ModelCall(dialect, tokens, upload, incoming, gate);
   }
 
   private constructor(
@@ -29,8 +35,9 @@ export class ModelCall {
     readonly weights: TokenWeights,
     readonly upload: Upload,
     { headers, path }: Incoming,
+    gate: Gate,
   ) {
-    this.prompt = new Prompt(upload, headers);
+    this.prompt = new Prompt(upload, headers, gate);
     this.isArrayStream = isArrayStream(path);
   }
 

@@ -1,3 +1,4 @@
+import type { Gate } from '../../http/gate.js';
 import type { Headers } from '../../http/incoming.js';
 import type { Upload } from '../upload.js';
 import { type BodyReader, bodyReader } from './body-reader.js';
@@ -16,6 +17,7 @@ export class Prompt {
   constructor(
     private readonly upload: Upload,
     private readonly headers: Headers,
+    private readonly gate: Gate,
   ) {}
 
   get tokens(): number {
@@ -46,6 +48,6 @@ export class Prompt {
   /** Servers take the body for JSON whatever its type says. */
   private open(): BodyReader | undefined {
     this.count = new PromptCount();
-    return bodyReader(this.count, this.headers, JsonBody);
+    return bodyReader(this.count, this.headers, this.gate, JsonBody);
   }
 }

@@ -46,7 +46,7 @@ export class TokenMeter extends Meter {
       return;
     }
     const format = formatOf(headers['content-type']);
-    this.reader = bodyReader(this.answer, headers, format);
+    this.reader = bodyReader(this.answer, headers, this.context.gate, format);
     this.readsOn = format === JsonBody && !this.call.isArrayStream;
   }
 

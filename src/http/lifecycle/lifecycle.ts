@@ -87,7 +87,7 @@ export abstract class RequestLifecycle implements StreamOwner {
 
   /** Ends the request after an exception. That may have come halfway through any step, so none is taken for done. */
   crash(error: unknown): void {
-    this.gate.noteCrash(this.incoming, error);
+    this.gate.noteCrash(error, this.incoming.id);
     const mayAnswer = this.isWorking && !this.isResponseOver;
     const attempt = (step: () => void): boolean => {
       try {
