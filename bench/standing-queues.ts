@@ -4,7 +4,7 @@ import { SECOND } from '../dist/policy/units.js';
 import type { Report } from '../dist/sim/results.js';
 import { example, runs, seedsFrom, type Variation } from './defaults.js';
 import type { Part } from './part.js';
-import { resultOf, type Verdict } from './verdicts.js';
+import { allOf, type Check, resultOf, type Verdict } from './verdicts.js';
 
 interface Wanted {
   /** The least goodput, and the longest median latency of those served and of those refused, in milliseconds. */
@@ -29,32 +29,28 @@ export const STANDING_QUEUES: Record<string, Wanted> = {
 };
 
 /** The worst of each figure over the seeds, under the starter policy. Latencies are in the scenario's own times. */
-export function standingQueue(
-  name: string,
-  variation: Variation,
-  seeds: number[],
-): Omit<Verdict, 'scenario'> {
+export function standingQueue(name: string, variation: Variation, seeds: number[]): Check {
   const { goodput, whole, ...medians } = STANDING_QUEUES[name] as Wanted;
   const reports = runs(example(name), { ...variation, scalesPolicy: true }, seeds);
   const worst = (read: (report: Report) => number): number => Math.max(...reports.map(read));
-  const checks: [string, string, boolean][] = [];
+  const checks: Check[] = [];
   if (goodput !== undefined) {
     const least = -worst(({ backend }) => -(backend.useful ?? 0));
-    checks.push([`goodput ${formatPercent(goodput)}`, formatPercent(least), least >= goodput]);
+    checks.push({
+      target: `goodput ${formatPercent(goodput)}`,
+      measured: formatPercent(least),
+      met: least >= goodput,
+    });
   }
   for (const [figure, most] of Object.entries(medians) as ['p50' | 'refusedP50', number][]) {
     const ms = worst(({ groups }) => groups.callers?.[figure] ?? Infinity) / (variation.time ?? 1);
-    checks.push([`${figure} ${most} ms`, `${ms.toFixed(0)} ms`, ms <= most]);
+    checks.push({ target: `${figure} ${most} ms`, measured: `${ms.toFixed(0)} ms`, met: ms <= most });
   }
   for (const entry of whole ?? []) {
     const lost = worst(({ groups }) => (groups[entry]?.sent ?? Infinity) - (groups[entry]?.served ?? 0));
-    checks.push([`${entry} loses none`, `${lost}`, lost === 0]);
+    checks.push({ target: `${entry} loses none`, measured: `${lost}`, met: lost === 0 });
   }
-  return {
-    target: checks.map(([target]) => target).join(', '),
-    measured: checks.map(([, measured]) => measured).join(', '),
-    met: checks.every(([, , met]) => met),
-  };
+  return allOf(checks);
 }
 
 const VARIATIONS: Record<string, Variation> = {

@@ -1,11 +1,23 @@
 import { type Cell, formatTable, type Paint } from '../dist/cli/output/table.js';
 import type { PartResult } from './part.js';
 
-export interface Verdict {
-  scenario: string;
+export interface Check {
   target: string;
   measured: string;
   met: boolean;
+}
+
+export interface Verdict extends Check {
+  scenario: string;
+}
+
+/** Several checks as one, which is met if each is. */
+export function allOf(checks: Check[]): Check {
+  return {
+    target: checks.map(({ target }) => target).join(', '),
+    measured: checks.map(({ measured }) => measured).join(', '),
+    met: checks.every(({ met }) => met),
+  };
 }
 
 export function verdictTable(verdicts: Verdict[], paint: Paint): string {

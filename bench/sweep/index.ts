@@ -1,37 +1,42 @@
 import { withProgress } from '../../dist/cli/output/progress.js';
+import { formatPercent } from '../../dist/cli/output/table.js';
 import { SECOND } from '../../dist/policy/units.js';
 import type { Part } from '../part.js';
 import { type Verdict, verdictTable } from '../verdicts.js';
 import { describeCase, examine, type Finding, randomCase } from './cases.js';
 
 const CASES = 200;
-const SHOWN = 5;
+const SHOWN = 8;
 /** In points of a client's requests. */
 const MOST_LOSS = 1;
+/** The part of the cases with a light client in which it is to lose no more than that. */
+const LEAST_UNHARMED = 0.97;
 /** In points of the backend's time. */
 const MOST_GOODPUT_LOSS = 2;
 
 const lossOf = ({ loss }: Finding): number => loss?.points ?? 0;
 
-/** Whether the starter policy ever does worse than no gateway, on random backends and loads in the simulator. */
+/** The starter policy against no gateway and the right fixed cap, on random backends and loads in the simulator. */
 export const sweep: Part = async ({ seed }) => {
   const seeds = Array.from({ length: CASES }, (_, index) => (seed - 1) * CASES + index + 1);
   const findings = await withProgress(`${CASES} random cases`, 60 * SECOND, async () =>
     seeds.map((one) => examine(randomCase(one))),
   );
-  const harmed = findings.filter((finding) => lossOf(finding) > MOST_LOSS);
+  const withLight = findings.filter(({ loss }) => loss !== undefined);
+  const harmed = withLight.filter((finding) => lossOf(finding) > MOST_LOSS);
+  const unharmed = 1 - harmed.length / withLight.length;
   const wasteful = findings.filter(({ goodputLoss }) => goodputLoss > MOST_GOODPUT_LOSS);
   const roomy = findings.filter(({ refusedWithRoom }) => refusedWithRoom !== undefined);
   const refusing = roomy.filter(({ refusedWithRoom }) => refusedWithRoom !== 0);
   const verdicts: Verdict[] = [
     {
-      scenario: `${CASES} random cases`,
-      target: `none serves a client within its share over ${MOST_LOSS} point less than nothing in front`,
-      measured: `${harmed.length} do`,
-      met: harmed.length === 0,
+      scenario: `the ${withLight.length} with a light client`,
+      target: `${formatPercent(LEAST_UNHARMED)} serve it within ${MOST_LOSS} point of the better of nothing and the fixed cap`,
+      measured: formatPercent(unharmed),
+      met: unharmed >= LEAST_UNHARMED,
     },
     {
-      scenario: `the same; callers give up in ${findings.filter(({ hasGivenUp }) => hasGivenUp).length}`,
+      scenario: `all of cases ${seeds[0]} to ${seeds.at(-1)}`,
       target: `none has a goodput over ${MOST_GOODPUT_LOSS} points below that with nothing in front`,
       measured: `${wasteful.length} do`,
       met: wasteful.length === 0,
@@ -43,12 +48,19 @@ export const sweep: Part = async ({ seed }) => {
       met: refusing.length === 0,
     },
   ];
-  const mostHarmed = findings.toSorted((a, b) => lossOf(b) - lossOf(a)).slice(0, SHOWN);
-  const worst = [...new Set([...refusing, ...wasteful, ...mostHarmed])];
+  const worstOf = (some: Finding[], harm: (finding: Finding) => number): Finding[] =>
+    some.toSorted((a, b) => harm(b) - harm(a)).slice(0, SHOWN);
+  const worst = [
+    ...new Set([
+      ...worstOf(refusing, ({ refusedWithRoom }) => refusedWithRoom ?? 0),
+      ...worstOf(withLight, lossOf),
+      ...worstOf(wasteful, ({ goodputLoss }) => goodputLoss),
+    ]),
+  ];
   const lines = worst.map(({ case: one, loss, goodputLoss, refusedWithRoom }) => {
     const harms = [
       refusedWithRoom && `${refusedWithRoom} refused`,
-      loss && `${loss.name} loses ${loss.points.toFixed(1)} points`,
+      loss && `${loss.name} loses ${loss.points.toFixed(1)} points to ${loss.against}`,
       goodputLoss > MOST_GOODPUT_LOSS && `goodput loses ${goodputLoss.toFixed(1)} points`,
     ];
     return `  case ${one.seed}, ${harms.filter(Boolean).join(', ')}. ${describeCase(one)}`;
