@@ -8,6 +8,7 @@ import { auto } from './auto.js';
 import { servers } from './balancing/index.js';
 import { CASES, challenge } from './challenge/index.js';
 import { solvers } from './challenge/solvers.js';
+import { PROGRAMS, programs } from './cold-start/index.js';
 import { defaults } from './defaults.js';
 import { endurance } from './endurance.js';
 import { fairness } from './fairness.js';
@@ -48,6 +49,7 @@ const PARTS = {
   jwt,
   agreement,
   auto,
+  programs,
   redis,
   solvers,
   endurance,
@@ -72,6 +74,7 @@ const LONG: PartName[] = [
   'jwt',
   'agreement',
   'auto',
+  'programs',
   'redis',
   'solvers',
   'endurance',
@@ -85,10 +88,11 @@ const NEEDS: Record<string, PartName> = {
   policy: 'fairness',
   scenarioFile: 'fairness',
   plot: 'fairness',
-  case: 'challenge',
   soakFor: 'soak',
   trace: 'tenants',
 };
+/** What `--case` chooses among. A part of which it names none runs them all. */
+const CASES_OF = Object.entries({ challenge: CASES, programs: PROGRAMS }) as [PartName, string[]][];
 const BAD_INPUT = 2;
 
 const command = new Command('npm run bench --')
@@ -112,7 +116,11 @@ const command = new Command('npm run bench --')
       Object.keys(FRONTS).filter((name) => name !== 'plugin'),
     ),
   )
-  .addOption(someOf('--case <names...>', 'what the challenge is up against', CASES, CASES))
+  .addOption(
+    new Option('--case <names...>', 'what the challenge is up against, or which programs to run')
+      .choices([...CASES, ...PROGRAMS])
+      .default([], 'all'),
+  )
   .option('--policy <file>', 'your policy, for the front called fairlane', userPath)
   .addOption(
     new Option(
@@ -128,14 +136,14 @@ const command = new Command('npm run bench --')
   .addOption(
     duration(
       '--warm-up <time>',
-      'the start of each run, not counted (default: 1500ms; crowd 3s; goodput 20s; servers 250ms; site 20s; challenge and plans 10s)',
+      'the start of each run, not counted (default: 1500ms; crowd 3s; goodput 20s; servers 250ms; site 20s; challenge and plans 10s; programs 60s)',
       0,
     ),
   )
   .addOption(
     duration(
       '--duration <time>',
-      'the time counted in each run (default: 2500ms; goodput 30s; servers 2s; agreement 8s; site 70s; challenge 12s; plans 60s; jwt 5s)',
+      'the time counted in each run (default: 2500ms; goodput 30s; servers 2s; agreement 8s; site 70s; challenge 12s; plans and programs 60s; jwt 5s)',
       1,
     ),
   )
@@ -159,6 +167,10 @@ function chosenParts(): PartName[] {
     if (part && isGiven(option.attributeName()) && !chosen.includes(part)) {
       command.error(`error: ${option.long} has no effect without --part ${part}`);
     }
+  }
+  for (const [part, cases] of CASES_OF) {
+    if (!cases.some((name) => options.case.includes(name))) options.case.push(...cases);
+    else if (!chosen.includes(part)) command.error(`error: --case has no effect without --part ${part}`);
   }
   if (hasOwnFiles && chosen.length > 1) command.error('error: only --part fairness runs on your files');
   if (isGiven('policy') && !options.front.includes('fairlane')) {

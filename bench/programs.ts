@@ -1,4 +1,4 @@
-import { spawn } from 'node:child_process';
+import { type SpawnOptions, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { existsSync } from 'node:fs';
 import { type AddressInfo, connect, createServer } from 'node:net';
@@ -13,10 +13,15 @@ const PACKAGES = {
   gunicorn: 'gunicorn',
   git: 'git',
   chromium: 'chromium',
+  node: 'nodejs',
+  python3: 'python3',
 };
-const START_MS = 10_000;
+/** Debian has no Gitea. */
+const GITEA_NOTE =
+  'gitea is missing; install it with: micromamba create -p DIR -c conda-forge gitea, and add DIR/bin to PATH';
+const START_MS = 30_000;
 
-export type Program = keyof typeof PACKAGES;
+export type Program = keyof typeof PACKAGES | 'gitea';
 
 export function pathOf(name: Program): string | undefined {
   const folders = [...(process.env.PATH ?? '').split(delimiter), '/usr/sbin'];
@@ -29,7 +34,8 @@ export function installNote(name: string, debianPackage: string): string {
 
 /** What to say in place of a program's results, if it is not installed. */
 export function missingNote(name: Program): string | undefined {
-  return pathOf(name) ? undefined : installNote(name, PACKAGES[name]);
+  if (pathOf(name)) return undefined;
+  return name === 'gitea' ? GITEA_NOTE : installNote(name, PACKAGES[name]);
 }
 
 export async function freePort(): Promise<number> {
@@ -61,11 +67,12 @@ export async function startProgram(
   args: string[],
   port: number,
   files?: number,
+  options: SpawnOptions = {},
 ): Promise<{ close(): Promise<void> }> {
   // The workers of these would outlive them, so each gets a process group, which is ended as a whole.
-  const detached = name === 'fcgiwrap' || name === 'gunicorn';
+  const detached = name === 'fcgiwrap' || name === 'gunicorn' || name === 'gitea';
   const [command, ...rest] = withFileLimit(files, pathOf(name) ?? name, ...args);
-  const child = spawn(command, rest, { detached, stdio: ['ignore', 'ignore', 'inherit'] });
+  const child = spawn(command, rest, { ...options, detached, stdio: ['ignore', 'ignore', 'inherit'] });
   const closed = once(child, 'close');
   const kill = (): void => {
     const isRunning = child.exitCode === null && child.signalCode === null;

@@ -22,6 +22,7 @@ export interface Memory {
 
 export interface Served {
   url: string;
+  adminUrl: string | undefined;
   child: ChildProcess;
   memory(): Promise<Memory>;
   /** How many lines it has logged with this message. */
@@ -59,18 +60,19 @@ export async function serveWith(flags: string[], files?: number): Promise<Served
   const logged = new Map<string | undefined, number>();
   const stopped = (): Error => new Error(`fairlane serve stopped by itself:\n${lastLines.join('\n')}`);
 
-  const url = await new Promise<string>((resolve, reject) => {
+  const { url, admin } = await new Promise<{ url: string; admin?: string }>((resolve, reject) => {
     child.once('error', reject).once('close', () => reject(stopped()));
     createInterface({ input: child.stderr as Readable }).on('line', (line) => {
       lastLines = [...lastLines.slice(-19), line];
       const message = /"msg":"(.*?)"/.exec(line)?.[1];
-      if (message === 'listening') resolve(JSON.parse(line).url);
+      if (message === 'listening') resolve(JSON.parse(line));
       logged.set(message, (logged.get(message) ?? 0) + 1);
     });
   });
 
   return {
     url,
+    adminUrl: admin,
     child,
     async memory() {
       child.send('memory');

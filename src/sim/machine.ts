@@ -86,7 +86,8 @@ export class Machine<T> {
     const outage = this.model.outages?.find(({ start, stop = Infinity }) => start <= now && now < stop);
     if (outage === undefined) return undefined;
     this.strikes += outage.share;
-    if (this.strikes < 1) return undefined;
+    // Ten tenths add up to a little less than one.
+    if (this.strikes < 1 - 1e-9) return undefined;
     this.strikes--;
     return outage;
   }
