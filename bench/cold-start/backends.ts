@@ -1,6 +1,7 @@
 import { execFileSync } from 'node:child_process';
 import { chmodSync, chownSync, copyFileSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { type Program, pathOf, startProgram } from '../programs.js';
 import { scratchFolder } from '../scratch.js';
@@ -8,6 +9,7 @@ import { GIT_ENV, makeRepository } from '../site/repository.js';
 
 const GUNICORN_WORKERS = 4;
 const NOBODY = 65_534;
+const PUSH_MS = 20_000;
 
 export interface Running {
   /** What every client asks for. */
@@ -92,7 +94,13 @@ async function startGitea(port: number): Promise<Running> {
     env: GIT_ENV,
     stdio: 'pipe',
   });
-  return { path: '/bench/site/blame/branch/main/readings.txt', ...gitea };
+  const path = '/bench/site/blame/branch/main/readings.txt';
+  // Gitea takes in a push in the background.
+  for (const deadline = performance.now() + PUSH_MS; ; await sleep(200)) {
+    const { status } = await fetch(`http://127.0.0.1:${port}${path}`, { method: 'HEAD', redirect: 'manual' });
+    if (status === 200) return { path, ...gitea };
+    if (performance.now() > deadline) throw new Error(`gitea answers ${path} with ${status}`);
+  }
 }
 
 export const BACKENDS: Record<string, RealBackend> = {
