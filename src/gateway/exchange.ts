@@ -110,7 +110,7 @@ export class Exchange extends RequestLifecycle implements RelayOwner, Chained<Ex
     if (fault !== 'client-idle' && this.isWorking && this.ticket) this.ticket.fault = fault;
     if (fault === 'upstream-timeout' && error === undefined) this.relay?.call?.noteTimeout();
     const answer = errorAnswer(this.incoming, status, detail);
-    Object.assign(answer.headers, this.gate.fieldsOf(this.ticket));
+    Object.assign(answer.headers, this.gate.fieldsOf(this.ticket, this.verdict));
     this.giveUp(fault, answer, outcomeOfFault(fault, error));
   }
 

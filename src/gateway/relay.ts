@@ -4,6 +4,7 @@ import { afterReads } from '../http/batch.js';
 import { EVENT_STREAM } from '../http/bodies.js';
 import type { Headers } from '../http/incoming.js';
 import type { RequestLifecycle } from '../http/lifecycle/lifecycle.js';
+import { joinField } from '../http/limit-fields.js';
 import { outcomeOf } from '../http/outcome.js';
 import type { Deadline } from './deadline.js';
 import { type Fault, faultOf } from './faults.js';
@@ -186,8 +187,12 @@ export class Relay implements Receiver, UploadObserver {
       return false;
     }
     exchange.deadline.set(policy.timeouts.idle);
-    const fields = proxy.gate.fieldsOf(ticket);
-    for (const name in fields) head.raw.push(name, fields[name] as string);
+    const fields = proxy.gate.fieldsOf(ticket, exchange.verdict);
+    for (const name in fields) {
+      const theirs = head.headers[name];
+      if (theirs !== undefined) removeHeader(head.raw, name);
+      head.raw.push(name, joinField(theirs, fields[name] as string));
+    }
     return true;
   }
 
@@ -247,4 +252,10 @@ export class Relay implements Receiver, UploadObserver {
     if (paused) this.call?.pause();
     else this.call?.resume();
   }
+}
+
+/** Takes every line of a header out of a flat list of names and values. */
+function removeHeader(raw: string[], name: string): void {
+  for (let index = raw.length - 2; index >= 0; index -= 2)
+    if (raw[index]?.toLowerCase() === name) raw.splice(index, 2);
 }

@@ -162,14 +162,15 @@ export class Gate implements History {
     (classes.current.get(className) ?? classes.default).counters.decisions[decision]++;
   }
 
-  /** The RateLimit fields of a request's response, if any limit applies to it. */
-  fieldsOf(ticket: Ticket | undefined): Record<string, string> | undefined {
-    return ticket?.limits.length ? limitFields(ticket.limits, this.engine.limitsOf(ticket)) : undefined;
+  /** The RateLimit fields of a request's response, if any limit is enforced on it. */
+  fieldsOf(ticket: Ticket | undefined, { tokens }: Verdict): Record<string, string> | undefined {
+    if (!ticket?.limits.length || this.engine.policy.dryRun) return undefined;
+    return limitFields(ticket.limits, this.engine.limitsOf(ticket), tokens !== undefined);
   }
 
-  refuse(request: Incoming, refusal: Refusal, ticket: Ticket | undefined): Answer {
+  refuse(request: Incoming, verdict: Verdict, refusal: Refusal, ticket: Ticket | undefined): Answer {
     const answer = this.answerTo(request, refusal, ticket);
-    Object.assign(answer.headers, this.fieldsOf(ticket));
+    Object.assign(answer.headers, this.fieldsOf(ticket, verdict));
     return withCors(answer, request, this.engine.policy.cors);
   }
 

@@ -1,5 +1,5 @@
 import { STATUS_CODES } from 'node:http';
-import { type Refusal, type RefusalReason, retryAfterSeconds } from '../limits/refusal.js';
+import { blameOf, type Refusal, type RefusalReason, retryAfterSeconds } from '../limits/refusal.js';
 import { escapeHtml } from './html.js';
 
 const BUSY = 'This site is too busy to answer just now.';
@@ -33,7 +33,7 @@ export function waitInWords(seconds: number): string {
 
 /** Says why, and what to do, to a person at a browser. */
 export function refusalForVisitor(refusal: Refusal): string {
-  const advice = `${CAUSES[refusal.reason]} Please try again in ${waitInWords(retryAfterSeconds(refusal))}.`;
+  const advice = `${CAUSES[blameOf(refusal)]} Please try again in ${waitInWords(retryAfterSeconds(refusal))}.`;
   const message = refusal.limit?.message;
   return message === undefined ? advice : `${advice} ${message}`;
 }

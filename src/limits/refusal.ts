@@ -25,6 +25,8 @@ export interface Refusal {
   retryAfterMs: number;
   /** The limit that asks for the longest wait, if a limit refused. */
   limit: Limit | undefined;
+  /** Under `depth: 0`, that what it lacks is capacity that all share, and nothing of its client's own. */
+  isBusy?: boolean;
   /** The operator's words for a denial. */
   message?: string | undefined;
 }
@@ -66,6 +68,11 @@ export function refusalOf(reason: RefusalReason, retryAfterMs: number, limit?: L
 
 const NOT_FOR_QUEUE: ReadonlySet<RefusalReason> = new Set(['closing', 'store', 'denied', 'keys']);
 
+/** Whom a refusal's words should blame: the reason, unless that would blame a client for the others. */
+export function blameOf({ reason, isBusy }: Refusal): RefusalReason {
+  return isBusy ? 'overloaded' : reason;
+}
+
 /** Whether it is for want of room, and so for something that a better place in the queue would mend. */
 export function isForQueue({ reason, limit }: Refusal): boolean {
   return limit === undefined && !NOT_FOR_QUEUE.has(reason);
@@ -83,7 +90,7 @@ export function describeRefusal(refusal: Refusal): string {
       refusal.message ??
       (refusal.status === 401 ? 'This request needs valid credentials.' : REASONS.denied.cause)
     );
-  const advice = `${REASONS[refusal.reason].cause} Try again in ${retryAfterSeconds(refusal)} s.`;
+  const advice = `${REASONS[blameOf(refusal)].cause} Try again in ${retryAfterSeconds(refusal)} s.`;
   const message = refusal.limit?.message;
   return message === undefined ? advice : `${advice} ${message}`;
 }

@@ -133,16 +133,15 @@ describe('the library', () => {
     expect(Object.keys(all).join()).not.toContain('acme');
   });
 
-  it("keeps a removed class's counters, and drops its weight", async () => {
+  it('ends the series of a removed class', async () => {
     const { scheduler, series } = library({ classes: { old: { weight: 2 } } });
     await scheduler.run({ client: 'a', class: 'old' }, () => {});
     scheduler.update({ classes: { fresh: { weight: 3 } } });
     const after = await series();
     expect(after).toMatchObject({
-      'requests_total{class="old",outcome="served"}': 1,
       'weight{class="fresh"}': 3,
     });
-    expect(after['weight{class="old"}']).toBeUndefined();
+    expect(Object.keys(after).filter((name) => name.includes('"old"'))).toEqual([]);
   });
 
   it('joins the global registry, beside other metrics and with its default labels', async () => {

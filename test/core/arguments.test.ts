@@ -2,7 +2,7 @@ import { expect, it } from 'vitest';
 import { createScheduler, ManualClock, PolicyError } from '../../src/index.js';
 
 it.each([
-  [undefined, TypeError, 'client: expected a string, got nothing'],
+  [undefined, TypeError, 'request: expected { client, '],
   [{ client: 7 }, TypeError, 'client: expected a string, got 7'],
   [{ client: 'a', class: 'gold' }, RangeError, 'class: expected one of default, got "gold"'],
   [{ client: 'a', class: 'constructor' }, RangeError, 'class: expected'],
@@ -30,7 +30,7 @@ it.each([[5000], ['5s'], [null], [{ timeOut: 5 }], [{ timeout: -1 }], [{ timeout
   'rejects close(%o) and stays open',
   async (options) => {
     const scheduler = createScheduler();
-    await expect(scheduler.close(options)).rejects.toThrow(/^(options|timeout): expected/);
+    await expect(scheduler.close(options)).rejects.toThrow(/^(options|timeout): (expected|unknown field)/);
     expect(await scheduler.run({ client: 'a' }, () => 7)).toBe(7);
   },
 );
@@ -38,7 +38,7 @@ it.each([[5000], ['5s'], [null], [{ timeOut: 5 }], [{ timeout: -1 }], [{ timeout
 it.each([[null], [{ clok: new ManualClock() }], [{ clock: Date }]])(
   'throws for the options %o',
   (options) => {
-    expect(() => createScheduler({}, options)).toThrow(/^(options|clock): expected/);
+    expect(() => createScheduler({}, options)).toThrow(/^(options|clock): (expected|unknown field)/);
   },
 );
 

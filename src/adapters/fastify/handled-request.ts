@@ -7,6 +7,7 @@ import type { RequestHandle } from '../../http/application/request-handle.js';
 import { beforeCall } from '../../http/application/response-taps.js';
 import type { Gate } from '../../http/gate.js';
 import type { Incoming } from '../../http/incoming.js';
+import { joinField } from '../../http/limit-fields.js';
 import type { Verdict } from '../../http/rules.js';
 
 export const HANDLED = Symbol('fairlane.handled');
@@ -32,9 +33,10 @@ export class FastifyHandledRequest extends HandledRequest {
   }
 
   protected callHandler(fields: Record<string, string> | undefined): void {
-    if (fields !== undefined) this.reply.headers(fields);
+    const { reply } = this;
+    for (const name in fields) reply.header(name, joinField(reply.getHeader(name), fields[name] as string));
     // Fastify may drop what it is given without touching the response, if the client leaves meanwhile.
-    beforeCall(this.reply, 'send', this.noteAnswer);
+    beforeCall(reply, 'send', this.noteAnswer);
     this.done();
   }
 

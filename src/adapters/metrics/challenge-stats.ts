@@ -16,6 +16,7 @@ export function challengeStatsOf(engine: Engine): ChallengeStats | null {
   const challenge = gates.get(engine)?.challenge;
   if (challenge === undefined) return null;
   const { solved, failed, greatestDifficulty: difficulty } = challenge;
-  const offered = sumOf(engine.classes.all, ({ counters }) => counters.decisions.challenged);
+  const { all, challengedBefore } = engine.classes;
+  const offered = challengedBefore + sumOf(all, ({ counters }) => counters.decisions.challenged);
   return { offered, solved, failed, difficulty };
 }

@@ -49,7 +49,6 @@ export function readingsOf(engine: Engine): Reading[] {
     help,
     read,
   });
-  // A removed class stays, or sums over its counters would fall.
   const perClass = (read: (cls: TrafficClass) => Sample[] | number | undefined) => (): Sample[] =>
     classes.all.flatMap((cls) => {
       const samples = read(cls) ?? [];

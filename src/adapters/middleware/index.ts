@@ -19,6 +19,7 @@ import {
 import { type RequestContext, RequestHandle } from '../../http/application/request-handle.js';
 import type { Gate } from '../../http/gate.js';
 import { Incoming } from '../../http/incoming.js';
+import { joinField } from '../../http/limit-fields.js';
 import type { Verdict } from '../../http/rules.js';
 import type { Logger } from '../../http/sparing-log.js';
 import { printable } from '../../policy/problems.js';
@@ -79,7 +80,9 @@ class MiddlewareRequest extends HandledRequest {
 
   protected callHandler(fields: Record<string, string> | undefined): void {
     const { response, next } = this;
-    if (!response.headersSent) for (const name in fields) response.appendHeader(name, fields[name] as string);
+    if (!response.headersSent)
+      for (const name in fields)
+        response.setHeader(name, joinField(response.getHeader(name), fields[name] as string));
     const result = next();
     if (!isThenable(result)) return;
     this.awaitHandler(true);

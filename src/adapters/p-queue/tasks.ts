@@ -1,11 +1,14 @@
 import { AsyncResource } from 'node:async_hooks';
-import { badArgument, checkAmount, groupPath } from '../../core/api/arguments.js';
+import { badArgument, checkAmount, checkFields, groupPath } from '../../core/api/arguments.js';
 import { show } from '../../policy/problems.js';
 import { type Link, List } from '../../util/list.js';
 import type { Job, Lanes } from './lanes.js';
 import type { FairQueue, FairTaskOptions } from './types.js';
 
 type Run = () => Promise<unknown>;
+
+/** Ours, and then p-queue's own. It adds `throwOnTimeout` itself before version 9. */
+const FIELDS = ['client', 'group', 'class', 'cost', 'priority', 'id', 'signal', 'timeout', 'throwOnTimeout'];
 
 /** Its `rank` is its priority, negated. */
 interface Task extends Job {
@@ -25,6 +28,7 @@ export class Tasks implements FairQueue {
 
   /** Checks everything before it changes anything. What it throws, `add` rejects with. */
   enqueue(run: Run, options: FairTaskOptions = {}): void {
+    checkFields('options', options, FIELDS);
     const { client = '', class: name = 'default', cost = 1, priority = 0, id, signal } = options;
     if (typeof client !== 'string') throw badArgument('client', 'a string', client);
     const cls = this.lanes.classes.get(name);
@@ -70,7 +74,9 @@ export class Tasks implements FairQueue {
     task.lane.jobs.update(task);
   }
 
-  filter({ client, group, class: name, cost, priority, id }: FairTaskOptions): Run[] {
+  filter(options: FairTaskOptions): Run[] {
+    checkFields('options', options, FIELDS);
+    const { client, group, class: name, cost, priority, id } = options;
     const fits = (wanted: unknown, actual: unknown): boolean => wanted === undefined || wanted === actual;
     const path = groupPath('group', group);
     return [...this.byId.values()]

@@ -20,6 +20,8 @@ export class Accounts {
   private grouped = 0;
   /** Only of the few clients that have several queues, so that the rest need no field for it. */
   private readonly latestQueues = new WeakMap<Client, Queue>();
+  /** For each removed class, its queues that still have requests. */
+  private draining = new Map<TrafficClass, Set<Queue>>();
 
   configure({ max, newFor }: Policy['client']): void {
     this.clients.max = this.groups.max = max;
@@ -49,6 +51,7 @@ export class Accounts {
 
   close({ queue, groupAccount }: Ticket, now: number): void {
     if (--queue.open === 0 && this.grouped > this.clients.max) this.prune(queue.client, 1);
+    if (this.draining.size > 0) this.dropIfDrained(queue);
     this.clients.release(queue.client, now);
     if (groupAccount !== undefined) this.groups.release(groupAccount, now);
   }
@@ -69,6 +72,34 @@ export class Accounts {
     ticket.queue = this.queueOf(old.client, cls, old.groups);
     ticket.queue.open++;
     old.open--;
+    this.dropIfDrained(old);
+  }
+
+  /** Forgets every queue of these classes: at once if it is idle, and otherwise when its last request ends. */
+  retire(removed: readonly TrafficClass[]): void {
+    this.draining = new Map(removed.map((cls) => [cls, new Set()]));
+    if (removed.length === 0) return;
+    for (const client of this.clients.all) {
+      for (const cls of client.classPaces?.keys() ?? [])
+        if (this.draining.has(cls)) client.classPaces?.delete(cls);
+      for (let queue = client.queues; queue !== undefined; queue = queue.sibling) {
+        this.draining.get(queue.cls)?.add(queue);
+        this.dropIfDrained(queue);
+      }
+    }
+  }
+
+  /** Whether a retired class has no request left. It says so once, and then forgets the class. */
+  takeDrained(cls: TrafficClass): boolean {
+    return this.draining.get(cls)?.size === 0 && this.draining.delete(cls);
+  }
+
+  private dropIfDrained(queue: Queue): void {
+    const { client, cls } = queue;
+    if (queue.open > 0 || !this.draining.get(cls)?.delete(queue)) return;
+    client.classPaces?.delete(cls);
+    if (this.latestQueues.get(client) === queue) this.latestQueues.delete(client);
+    this.unlink(client, (one) => one === queue);
   }
 
   private queueOf(client: Client, cls: TrafficClass, path: readonly string[]): Queue {
@@ -87,17 +118,21 @@ export class Accounts {
 
   /** Takes a client's idle queues out of their groups, but for the newest `kept`. */
   private prune(client: Client, kept: number): void {
-    let last: Queue | undefined;
     let idle = 0;
+    this.unlink(client, (queue) => queue.parent !== queue.cls && queue.open === 0 && idle++ >= kept);
+  }
+
+  private unlink(client: Client, isUnwanted: (queue: Queue) => boolean): void {
+    let last: Queue | undefined;
     for (let queue = client.queues; queue !== undefined; queue = queue.sibling) {
-      if (queue.parent === queue.cls || queue.open > 0 || idle++ < kept) {
+      if (!isUnwanted(queue)) {
         last = queue;
         continue;
       }
       if (last === undefined) client.queues = queue.sibling;
       else last.sibling = queue.sibling;
       queue.cls.detach(queue);
-      this.grouped--;
+      if (queue.parent !== queue.cls) this.grouped--;
     }
   }
 }

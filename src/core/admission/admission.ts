@@ -68,7 +68,8 @@ export class Admission {
 
     this.dispatcher.withdraw(ticket);
     this.ledger.refund(ticket, now);
-    const wait = reason === 'closing' || reason === 'limit' ? SECOND : this.drainTime(ticket, now);
+    if (reason === 'limit') return this.cannotStart(ticket, SECOND, now);
+    const wait = reason === 'closing' ? SECOND : this.drainTime(ticket, now);
     return refusalOf(blameless ? 'overloaded' : reason, wait);
   }
 
@@ -92,10 +93,17 @@ export class Admission {
     const { capacity } = this;
     const { queue } = ticket;
     const wait = wholeMs(capacity.tokenWait(ticket, now));
-    if (wait > (overLimit?.retryAfterMs ?? 0)) return refusalOf('limit', wait, overLimit?.limit);
-    if (overLimit !== undefined) return overLimit;
+    if (overLimit !== undefined)
+      return wait > overLimit.retryAfterMs ? refusalOf('limit', wait, overLimit.limit) : overLimit;
+    if (wait > 0) return this.cannotStart(ticket, wait, now);
     const blocked = !capacity.hasSlotFor(queue, now) || this.dispatcher.isContended(queue);
-    return this.isHeld(ticket, now) || blocked ? refusalOf('limit', SECOND) : undefined;
+    return this.isHeld(ticket, now) || blocked ? this.cannotStart(ticket, SECOND, now) : undefined;
+  }
+
+  private cannotStart(ticket: Ticket, wait: number, now: number): Refusal {
+    const refusal = refusalOf('limit', wait);
+    if (this.capacity.clientWait(ticket, now) === 0) refusal.isBusy = true;
+    return refusal;
   }
 
   private wouldWaitLong(ticket: Ticket, now: number): boolean {

@@ -37,7 +37,7 @@ export class Standing {
   private isAnyStopped = false;
   private readonly overall = new Calm();
   private readonly backend = new Calm();
-  private readonly byClass = new Map<TrafficClass, Calm>();
+  private readonly byClass = new WeakMap<TrafficClass, Calm>();
 
   constructor(
     private readonly clients: AccountTable<Client>,

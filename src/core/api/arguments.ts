@@ -5,6 +5,7 @@ import type { Settlement } from '../capacity/settlement.js';
 import { NO_GROUP } from '../tree/node.js';
 
 const OUTCOMES: readonly unknown[] = ['ok', 'overload', 'ignore'];
+const SETTLEMENT_FIELDS: (keyof Settlement)[] = ['cost', 'outcome', 'status', 'bytes'];
 
 /** The error for a bad argument: a RangeError if only its value is wrong. */
 export function badArgument(name: string, expected: string, value: unknown, type?: string): Error {
@@ -33,12 +34,13 @@ export function groupPath(name: string, group: unknown): readonly string[] {
   return group;
 }
 
-/** Refuses a bare value or a misspelt key, either of which would be taken for no options at all. */
-export function checkOptions(options: unknown, ...known: string[]): void {
-  if (typeof options !== 'object' || options === null)
-    throw badArgument('options', `{ ${known.join(', ')} }`, options);
-  const unknown = Object.keys(options).find((key) => !known.includes(key));
-  if (unknown !== undefined) throw badArgument('options', `only ${known.join(' and ')}`, unknown);
+/** Refuses a bare value or a misspelt field, either of which would be taken for no field at all. It allocates nothing. */
+export function checkFields(name: string, given: unknown, known: readonly string[]): void {
+  if (typeof given !== 'object' || given === null) throw badArgument(name, `{ ${known.join(', ')} }`, given);
+  for (const field in given) {
+    if (!known.includes(field))
+      throw new TypeError(`${name}: unknown field ${show(field)}; expected only ${known.join(', ')}`);
+  }
 }
 
 /** In a policy file `store` is a section, but in code it has to be made, so that ioredis is loaded only by those who ask. */
@@ -48,9 +50,7 @@ export function checkStore(store: unknown): asserts store is Store | undefined {
 }
 
 export function checkSettlement(settlement: Settlement): void {
-  if (typeof settlement !== 'object' || settlement === null) {
-    throw badArgument('settlement', '{ cost, outcome, status, bytes }', settlement);
-  }
+  checkFields('settlement', settlement, SETTLEMENT_FIELDS);
   const { cost, outcome, status, bytes } = settlement;
   if (cost !== undefined) checkAmount('cost', cost);
   if (bytes !== undefined) checkAmount('bytes', bytes);

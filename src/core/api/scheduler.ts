@@ -7,7 +7,7 @@ import { type Clock, systemClock } from '../../util/clock.js';
 import type { Store } from '../api/store.js';
 import type { Ticket, TrafficClass } from '../capacity/state.js';
 import { Engine } from '../engine/engine.js';
-import { badArgument, checkAmount, checkOptions, checkStore, groupPath } from './arguments.js';
+import { badArgument, checkAmount, checkFields, checkStore, groupPath } from './arguments.js';
 import { Claims, type Permit, type TaskContext } from './claims.js';
 import { type Stats, statsOf } from './stats.js';
 
@@ -32,6 +32,8 @@ export interface SchedulerRequest {
   /** Takes a waiting request out of its queue. A running task is only told. */
   signal?: AbortSignal | undefined;
 }
+
+const REQUEST_FIELDS: (keyof SchedulerRequest)[] = ['client', 'group', 'class', 'cost', 'kind', 'signal'];
 
 /** Decides whose work runs next. Make one with `createScheduler`. */
 export class Scheduler {
@@ -83,7 +85,7 @@ export class Scheduler {
 
   /** Refuses new work and drains the rest. After `timeout` it refuses what still waits, and resolves. */
   async close(options: { timeout?: number | string | undefined } = {}): Promise<void> {
-    checkOptions(options, 'timeout');
+    checkFields('options', options, ['timeout']);
     const { timeout = Infinity } = options;
     const ms =
       timeout === 'unlimited' ? Infinity : typeof timeout === 'string' ? parseDuration(timeout) : timeout;
@@ -95,7 +97,8 @@ export class Scheduler {
 
   private submit(request: SchedulerRequest): Ticket {
     const { engine } = this;
-    const { client, group, class: name, cost, kind, signal } = request ?? {};
+    checkFields('request', request, REQUEST_FIELDS);
+    const { client, group, class: name, cost, kind, signal } = request;
     if (typeof client !== 'string') throw badArgument('client', 'a string', client);
     const cls = name === undefined ? engine.classes.default : classCalled(name, engine);
     if (cost !== undefined) checkAmount('cost', cost);
@@ -140,7 +143,7 @@ function parse(given: PolicyInput): Policy {
 
 /** Makes a scheduler for a policy. Throws a PolicyError that lists all that is wrong with it. */
 export function createScheduler(policy: PolicyInput = {}, options: SchedulerOptions = {}): Scheduler {
-  checkOptions(options, 'clock', 'store');
+  checkFields('options', options, ['clock', 'store']);
   const { clock = systemClock, store } = options;
   checkStore(store);
   if (typeof clock?.now !== 'function' || typeof clock.setTimer !== 'function') {

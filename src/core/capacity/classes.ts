@@ -6,14 +6,18 @@ import { type Queue, TrafficClass } from './state.js';
 
 /** The classes of the policy in force. */
 export class Classes {
-  /** Removed classes too: their requests may still be running, and the next policy may bring them back. */
-  readonly all: TrafficClass[] = [];
+  /** Removed classes too, until their last requests have ended. */
+  all: TrafficClass[] = [];
   current = new Map<string, TrafficClass>();
   /** `all`, highest priority first. */
   byPriority: TrafficClass[] = [];
   /** Set by `configure`, since every policy has this class. */
   default!: TrafficClass;
   priorityFloor = 0;
+  /** Those of `all` that are not `current`. */
+  removed: TrafficClass[] = [];
+  /** How many requests were challenged in classes that are forgotten, so that the total never falls. */
+  challengedBefore = 0;
 
   constructor(private readonly tree: Tree<Queue>) {}
 
@@ -34,7 +38,13 @@ export class Classes {
         cls.settings = { ...cls.settings, clientConcurrency, hasCaps: true };
     }
     this.default = this.current.get('default') as TrafficClass;
-    this.byPriority = this.all.toSorted((a, b) => b.settings.priority - a.settings.priority);
+    this.apply();
+  }
+
+  /** Forgets removed classes, which must have no request left. */
+  forget(drained: readonly TrafficClass[]): void {
+    for (const { counters } of drained) this.challengedBefore += counters.decisions.challenged;
+    this.all = this.all.filter((cls) => !drained.includes(cls));
     this.apply();
   }
 
@@ -46,6 +56,8 @@ export class Classes {
   }
 
   private apply(): void {
+    this.removed = this.all.filter(({ name }) => !this.current.has(name));
+    this.byPriority = this.all.toSorted((a, b) => b.settings.priority - a.settings.priority);
     this.tree.configure(new Map(this.all.map((cls) => [cls, cls.settings])), this.priorityFloor);
   }
 }

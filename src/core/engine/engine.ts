@@ -211,6 +211,7 @@ export class Engine {
     this.capacity.configure(inForce, [...this.classes.current.values()], now);
     this.turns.reset();
     this.adoptOrphans();
+    this.accounts.retire(this.classes.removed);
     this.sharing?.configure();
     this.expiresAt = now;
     this.reconsider();
@@ -299,7 +300,17 @@ export class Engine {
     else if (this.overloadedClasses > 0 && !this.closing) this.alarm.ringBy(this.expiresAt, now);
     else this.rest();
     if (this.standing.isUsed) this.standing.observe(this.dispatcher.waiting, now);
+    if (this.classes.removed.length > 0) this.forgetDrainedClasses();
     this.decisions.announce();
+  }
+
+  /** A removed class is kept until its requests have ended, and its overload with them. */
+  private forgetDrainedClasses(): void {
+    const { classes, accounts } = this;
+    const drained = classes.removed.filter((cls) => cls.shortQueues === 0 && accounts.takeDrained(cls));
+    if (drained.length === 0) return;
+    classes.forget(drained);
+    this.turns.reset();
   }
 
   private rest(): void {
@@ -431,8 +442,8 @@ export class Engine {
 
   /** Moves the waiting requests of removed classes to `default`, merged in by their time of arrival. */
   private adoptOrphans(): void {
-    const { all, current, default: heir } = this.classes;
-    const orphans = all.filter(({ name }) => !current.has(name)).flatMap((cls) => [...cls.arrivals]);
+    const { removed, default: heir } = this.classes;
+    const orphans = removed.flatMap((cls) => [...cls.arrivals]);
     if (orphans.length === 0) return;
     const tickets = [...heir.arrivals, ...orphans].sort((a, b) => a.arrivedAt - b.arrivedAt);
     for (const ticket of tickets) this.dispatcher.withdraw(ticket);

@@ -46,7 +46,7 @@ export class Tree<Leaf extends Node> {
   /** `chargeOf` says what the first request of a queue would be charged. It is above 0. */
   constructor(private readonly chargeOf: (leaf: Leaf) => number) {}
 
-  /** Puts settings in force. Every class that the tree has had must be among them. */
+  /** Puts settings in force. Every class in which something waits must be among them. */
   configure(classes: ReadonlyMap<ClassNode, Precedence>, priorityFloor: number): void {
     const { priorities } = this;
     this.classCount = classes.size;

@@ -109,6 +109,8 @@ export class Application {
     if (group !== undefined) verdict.group = group.length > 0 ? group : undefined;
     verdict.class = name || verdict.class;
     verdict.cost = cost ?? verdict.cost;
+    // Only the gateway counts them.
+    verdict.tokens = undefined;
     return verdict;
   }
 

@@ -124,7 +124,7 @@ export abstract class HandledRequest extends RequestLifecycle {
         this.guard(() => this.becomeStream(101));
       });
     }
-    this.callHandler(this.gate.fieldsOf(ticket));
+    this.callHandler(this.gate.fieldsOf(ticket, this.verdict));
   }
 
   protected stopWork(): Settlement {

@@ -1,4 +1,4 @@
-import { badArgument, checkAmount } from '../../core/api/arguments.js';
+import { badArgument, checkAmount, checkFields } from '../../core/api/arguments.js';
 import { MOST_GROUP_LEVELS } from '../../policy/rules-schema.js';
 import { named } from '../identity.js';
 
@@ -18,6 +18,7 @@ type Maybe<T> = T | null | undefined;
 
 export type Identify<Request> = (request: Request) => Maybe<Identified> | PromiseLike<Maybe<Identified>>;
 
+const FIELDS: (keyof Identified)[] = ['client', 'group', 'class', 'cost'];
 const NOBODY: Identified = {};
 
 export function isThenable(value: unknown): value is PromiseLike<unknown> {
@@ -51,8 +52,7 @@ export function groupKeysOf({ group }: Identified): string[] | undefined {
 
 function checkIdentified(given: Maybe<Identified>): Identified {
   if (given === undefined || given === null) return NOBODY;
-  if (typeof given !== 'object')
-    throw badArgument("identify's result", '{ client, group, class, cost }', given);
+  checkFields("identify's result", given, FIELDS);
   const { client, group, class: name, cost } = given;
   checkName("identify's client", client, 'a string or a number');
   if (group !== undefined) checkGroup(group);

@@ -197,7 +197,7 @@ export abstract class RequestLifecycle implements StreamOwner {
   }
 
   refuse(refusal: Refusal, next: 'answering' | 'dropped' = 'answering'): void {
-    const answer = this.gate.refuse(this.incoming, refusal, this.ticket);
+    const answer = this.gate.refuse(this.incoming, this.verdict, refusal, this.ticket);
     this.giveUp(refusal.reason, answer, 'ignore', refusal.reason, next);
   }
 
