@@ -20,12 +20,13 @@ function isCrossSite({ headers, host, method }: FastifyRequest): boolean {
   return site !== undefined && site !== 'none' && !isLink;
 }
 
-/** A name that is not loopback's may be another site's, pointed here; a proxy may bring anyone. */
-function isLocal({ socket, headers }: FastifyRequest): boolean {
+/** A name that is not loopback's may be another site's, pointed here; a proxy may bring anyone. nginx's only sign may be HTTP/1.0. */
+function isLocal({ socket, headers, raw }: FastifyRequest): boolean {
   const host = `${headers.host ?? headers[':authority']}`.replace(/:\d+$/, '').replace(/^\[(.*)\]$/, '$1');
   return (
     isLoopback(socket.remoteAddress ?? '') &&
     isLoopback(host) &&
+    raw.httpVersion !== '1.0' &&
     !FORWARDING_HEADERS.some((name) => name in headers)
   );
 }

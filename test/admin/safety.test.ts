@@ -5,6 +5,7 @@ import { describe, expect, it } from 'vitest';
 import { fairlane, fileWith } from '../support/cli.js';
 import { deadUrl, echo, eventually, gatewayFor, holding, listen, send } from '../support/http.js';
 import { freePort } from '../support/programs.js';
+import { head, talk } from '../support/wire.js';
 import { gatewayWithAdmin } from './harness.js';
 
 const DATA = ['/metrics', '/api/stats', '/api/clients'];
@@ -62,6 +63,12 @@ describe('the proxy port', () => {
     const { url } = await gatewayFor((await gatewayWithAdmin()).adminUrl);
     for (const path of DATA) expect((await send(url + path)).status).toBe(403);
   });
+});
+
+it('takes what a bare nginx sends for a proxy, and not for a local caller', async () => {
+  const { adminUrl } = await gatewayWithAdmin();
+  const request = head('GET /api/clients HTTP/1.0', `Host: ${new URL(adminUrl).host}`, 'Connection: close');
+  expect(await talk(adminUrl, request)).toMatch(/^HTTP\/1.1 403/);
 });
 
 describe('serve', () => {
