@@ -5,6 +5,7 @@ import type { Settlement } from '../capacity/settlement.js';
 import type { Ticket } from '../capacity/state.js';
 import type { Engine } from '../engine/engine.js';
 import { checkAmount, checkSettlement } from './arguments.js';
+import { Holder, Nesting, WatchedPromise } from './nesting.js';
 import { reporterTo } from './report.js';
 
 export interface TaskContext {
@@ -76,6 +77,8 @@ class Claim extends AsyncResource {
   /** It rejects too, given a rejected promise. */
   private readonly resolve = lastResolve;
   private context: Context | undefined = undefined;
+  /** Only if it is nested, or its task is followed. */
+  holder: Holder | undefined = undefined;
 
   constructor(
     private readonly claims: Claims,
@@ -97,7 +100,7 @@ class Claim extends AsyncResource {
     const { engine } = this.claims;
     if (ticket.refusal !== undefined) this.fail(new RefusedError(ticket.refusal, engine.limitsOf(ticket)));
     else if (signal?.aborted) this.fail(signal.reason);
-    else if (task === undefined) this.resolve(permitFor(engine, ticket));
+    else if (task === undefined) this.resolve(permitFor(engine, ticket, this.holder));
     else this.run(task);
   }
 
@@ -119,22 +122,31 @@ class Claim extends AsyncResource {
 
   private run(task: Task<unknown>): void {
     this.context = new Context(this.claims.engine, this.ticket, this.signal);
+    const isFollowed = this.claims.nesting.wantsToFollow(this.ticket.startedAt);
     let result: Promise<unknown>;
     try {
-      result = Promise.resolve(task(this.context));
+      result = Promise.resolve(isFollowed ? this.follow(task, this.context) : task(this.context));
     } catch (error) {
       result = Promise.reject(error);
     }
     result.then(this.succeed.bind(this), this.fail.bind(this));
   }
 
+  private follow(task: Task<unknown>, context: Context): unknown {
+    const { nesting } = this.claims;
+    this.holder ??= new Holder(nesting, this.ticket);
+    return nesting.follow(this.holder, () => task(context));
+  }
+
   private succeed(value: unknown): void {
+    this.holder?.end();
     if (this.signal?.aborted) this.claims.engine.noteCallerLeft(this.ticket);
     this.claims.engine.end(this.ticket, this.context?.settlement, 'ok');
     this.resolve(value);
   }
 
   private fail(error: unknown): void {
+    this.holder?.end();
     if (this.signal?.aborted) this.claims.engine.noteCallerLeft(this.ticket);
     this.claims.engine.end(this.ticket, this.context?.settlement ?? {});
     this.resolve(Promise.reject(error));
@@ -146,14 +158,23 @@ export class Claims {
   /** Claims that have their decision. They go on together in a microtask, outside the stack of whoever made room. */
   private decided: Claim[] = [];
 
-  constructor(readonly engine: Engine) {}
+  readonly nesting: Nesting;
+
+  constructor(readonly engine: Engine) {
+    this.nesting = Nesting.of(engine);
+  }
 
   /** Resolves to the task's result or, without a task, to a permit. */
   make<T>(ticket: Ticket, signal: AbortSignal | undefined, task?: Task<T>): Promise<T> {
     const claim = new Claim(this, ticket, signal, task);
+    const caller = this.nesting.caller();
     if (ticket.state !== 'waiting' && this.decided.length === 0) claim.proceed();
     else claim.wait();
-    return claim.promise as Promise<T>;
+    const promise = claim.promise as Promise<T>;
+    if (caller === undefined || ticket.state !== 'waiting') return promise;
+    const nested = new Holder(this.nesting, ticket);
+    claim.holder = nested;
+    return new WatchedPromise(promise, () => caller.await(nested));
   }
 
   proceedSoon(claim: Claim): void {
@@ -175,9 +196,10 @@ export class Claims {
   };
 }
 
-function permitFor(engine: Engine, ticket: Ticket): Permit {
+function permitFor(engine: Engine, ticket: Ticket, holder: Holder | undefined): Permit {
   const release = (settlement: Settlement = {}): void => {
     if (ticket.state === 'ended') return;
+    holder?.end();
     try {
       checkSettlement(settlement);
       engine.end(ticket, settlement, 'ok');

@@ -187,6 +187,26 @@ export class Engine {
     this.advance(this.clock.now());
   }
 
+  /**
+   * Starts a waiting request out of turn and slotless, since `host` keeps a slot for it and pays for the turn. Rates
+   * still hold: if it cannot start yet, says in how many milliseconds to ask again. A limit in debt still refuses it.
+   */
+  lendSlot(host: Ticket, ticket: Ticket): number {
+    const now = this.clock.now();
+    const wait = this.sharing?.asking.has(ticket) ? 1 : this.capacity.tokenWait(ticket, now);
+    if (wait > 0) return wait;
+    if (!this.refuseInDebt(ticket, now)) {
+      this.dispatcher.withdraw(ticket);
+      this.capacity.spend(ticket.queue, ticket.cost, now);
+      this.dispatcher.surcharge(host, ticket.cost);
+      ticket.state = 'slotless';
+      ticket.startedAt = now;
+      this.noteStart(ticket, now);
+    }
+    this.advance(now);
+    return 0;
+  }
+
   limitsOf(ticket: Ticket): LimitStatus[] {
     return this.ledger.status(ticket, this.clock.now());
   }
@@ -351,13 +371,17 @@ export class Engine {
       const ticket = this.dispatcher.dispatch(now);
       if (ticket === undefined) return;
       ticket.state = 'running';
-      const { counters } = ticket.queue.cls;
-      counters.decisions.served++;
-      counters.waits.add(now - ticket.arrivedAt);
-      this.shortQueues.onStart(ticket, now);
-      this.observer?.onStart(ticket, now);
-      this.decisions.add(ticket);
+      this.noteStart(ticket, now);
     }
+  }
+
+  private noteStart(ticket: Ticket, now: number): void {
+    const { counters } = ticket.queue.cls;
+    counters.decisions.served++;
+    counters.waits.add(now - ticket.arrivedAt);
+    this.shortQueues.onStart(ticket, now);
+    this.observer?.onStart(ticket, now);
+    this.decisions.add(ticket);
   }
 
   private startReturning(now: number): void {

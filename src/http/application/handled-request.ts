@@ -1,4 +1,5 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
+import { Holder, Nesting } from '../../core/api/nesting.js';
 import type { SettlementCollector } from '../../core/api/report.js';
 import type { Outcome, Settlement } from '../../core/capacity/settlement.js';
 import type { Answer } from '../answers.js';
@@ -30,6 +31,7 @@ export abstract class HandledRequest extends RequestLifecycle {
   private handler: 'not-called' | 'called' | 'pending' | 'ended' = 'not-called';
   private hasAnswered = false;
   private bytes = 0;
+  private holder: Holder | undefined = undefined;
 
   constructor(
     gate: Gate,
@@ -124,11 +126,22 @@ export abstract class HandledRequest extends RequestLifecycle {
         this.guard(() => this.becomeStream(101));
       });
     }
-    this.callHandler(this.gate.fieldsOf(ticket, this.verdict));
+    const fields = this.gate.fieldsOf(ticket, this.verdict);
+    if (ticket === undefined) this.callHandler(fields);
+    else {
+      const nesting = Nesting.of(this.gate.engine);
+      this.holder = new Holder(nesting, ticket);
+      nesting.follow(this.holder, () => this.callHandler(fields));
+    }
+  }
+
+  override beforeSlotIsFreed(): void {
+    if (this.state === 'streaming') this.holder?.end();
   }
 
   protected stopWork(): Settlement {
     const { response, bytes } = this;
+    this.holder?.end();
     const status = response.headersSent ? response.statusCode : undefined;
     return { outcome: undefined, status, bytes, ...this.collected()?.settlement };
   }

@@ -1,0 +1,173 @@
+import { AsyncLocalStorage } from 'node:async_hooks';
+import { SECOND } from '../../policy/units.js';
+import type { Ticket } from '../capacity/state.js';
+import type { Engine } from '../engine/engine.js';
+
+// Work that holds a slot and awaits another turn would wait for ever once all slots are held by its like. So it lends
+// its slot, which it is not using, to the request that it awaits.
+
+/** Work that ends this soon after making a request has only handed it over. */
+const GRACE_MS = 10;
+/** Before Node 24, following async context doubles the cost of a turn. Until a call has been nested, only so many a second pay that. */
+const FOLLOWED_PER_SECOND = 1000;
+
+/** One for all schedulers, since each that is enabled adds to the cost of every promise in the process. */
+const current = new AsyncLocalStorage<Holder>();
+let followed = 0;
+
+/** A task or a handler, from its start to its end. */
+export class Holder {
+  /** The holder in whose async context it runs, which may be another scheduler's. */
+  outer: Holder | undefined = undefined;
+  isFollowed = false;
+  hasEnded = false;
+  private host: Holder | undefined = undefined;
+  private guest: Holder | undefined = undefined;
+  private awaited: Set<Holder> | undefined = undefined;
+  private cancelTimer: (() => void) | undefined = undefined;
+
+  constructor(
+    readonly nesting: Nesting,
+    private readonly ticket: Ticket,
+  ) {}
+
+  get hasSlot(): boolean {
+    return this.ticket.state === 'running' || (this.host?.hasSlot ?? false);
+  }
+
+  /** Notes that it awaits a request of its own making. */
+  await(nested: Holder): void {
+    if (this.hasEnded || nested.ticket.state !== 'waiting') return;
+    this.awaited ??= new Set();
+    this.awaited.add(nested);
+    this.lendAfter(GRACE_MS);
+  }
+
+  /** Call before its ticket is ended, so that a guest who outlives it inherits the slot. */
+  end(): void {
+    if (this.hasEnded) return;
+    this.hasEnded = true;
+    this.nesting.unfollowed?.delete(this);
+    if (this.isFollowed && --followed === 0) current.disable();
+    this.cancelTimer?.();
+    const { host, guest } = this;
+    this.outer = this.host = this.guest = this.awaited = undefined;
+    if (guest !== undefined) guest.host = host;
+    if (host !== undefined) {
+      host.guest = guest;
+      host.lend();
+    } else if (guest !== undefined) this.nesting.engine.retakeSlot(guest.ticket);
+  }
+
+  private lendAfter(ms: number): void {
+    this.cancelTimer ??= this.nesting.engine.clock.setTimer(() => {
+      this.cancelTimer = undefined;
+      this.lend();
+    }, ms);
+  }
+
+  /** One guest at a time, so that a slot still stands for one piece of work. */
+  private lend(): void {
+    for (const nested of this.awaited ?? []) {
+      if (this.guest !== undefined) return;
+      if (nested.ticket.state === 'waiting') {
+        const wait = this.hasSlot ? this.nesting.engine.lendSlot(this.ticket, nested.ticket) : SECOND;
+        if (wait > 0) return void this.lendAfter(Math.max(GRACE_MS, Math.min(wait, SECOND)));
+        if (nested.ticket.refusal === undefined) {
+          this.guest = nested;
+          nested.host = this;
+        }
+      }
+      this.awaited?.delete(nested);
+    }
+  }
+}
+
+/** Knows from within which of a scheduler's holders a call is made. */
+export class Nesting {
+  private static readonly all = new WeakMap<Engine, Nesting>();
+  /** An application's handlers, while it has never called its scheduler. Any of them may be the one that first does. */
+  unfollowed: Set<Holder> | undefined = undefined;
+  private isCalled = false;
+  private hasNested = false;
+  private secondBegan = -Infinity;
+  private inSecond = 0;
+
+  private constructor(readonly engine: Engine) {}
+
+  static of(engine: Engine): Nesting {
+    if (!Nesting.all.has(engine)) Nesting.all.set(engine, new Nesting(engine));
+    return Nesting.all.get(engine) as Nesting;
+  }
+
+  /** Whether to `follow` work that starts at this time. */
+  wantsToFollow(now: number): boolean {
+    if (now - this.secondBegan >= SECOND) {
+      this.secondBegan = now;
+      this.inSecond = 0;
+    }
+    return this.hasNested || this.inSecond++ < FOLLOWED_PER_SECOND;
+  }
+
+  /** Does a holder's work, such that calls from within it are known as its own. */
+  follow<T>(holder: Holder, work: () => T): T {
+    if (!this.isCalled) {
+      this.unfollowed ??= new Set();
+      this.unfollowed.add(holder);
+      return work();
+    }
+    holder.outer = current.getStore();
+    holder.isFollowed = true;
+    followed++;
+    return current.run(holder, work);
+  }
+
+  /** The holder that is calling the scheduler just now, if any. */
+  caller(): Holder | undefined {
+    this.isCalled = true;
+    let holder = followed > 0 ? current.getStore() : undefined;
+    while (holder !== undefined && holder.nesting !== this) holder = holder.outer;
+    if (holder === undefined || holder.hasEnded)
+      return this.unfollowed?.size ? this.nextUnfollowed() : undefined;
+    this.hasNested = true;
+    return holder;
+  }
+
+  /** They take turns, so that each slot is lent. */
+  private nextUnfollowed(): Holder | undefined {
+    const holders = this.unfollowed as Set<Holder>;
+    for (const holder of holders) {
+      holders.delete(holder);
+      if (!holder.hasSlot) continue;
+      holders.add(holder);
+      return holder;
+    }
+    return undefined;
+  }
+}
+
+/**
+ * A promise that tells when it is awaited. `await`, `Promise.all` and returning it from a task all pass `then` two
+ * callbacks, whereas one who leaves it to run passes one at most.
+ */
+export class WatchedPromise<T> extends Promise<T> {
+  constructor(
+    private readonly inner: Promise<T>,
+    private readonly onAwait: () => void,
+  ) {
+    super(() => {});
+  }
+
+  // biome-ignore lint/suspicious/noThenProperty: it is a promise
+  override then<A = T, B = never>(
+    onValue?: ((value: T) => A | PromiseLike<A>) | null,
+    onError?: ((error: unknown) => B | PromiseLike<B>) | null,
+  ): Promise<A | B> {
+    if (onValue && onError) this.onAwait();
+    return new WatchedPromise(this.inner.then(onValue, onError), this.onAwait);
+  }
+
+  override finally(onEnd?: (() => void) | null): Promise<T> {
+    return new WatchedPromise(this.inner.finally(onEnd), this.onAwait);
+  }
+}
