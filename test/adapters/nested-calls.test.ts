@@ -6,7 +6,7 @@ import fairlane from '../../src/adapters/fastify/index.js';
 import { middleware } from '../../src/adapters/middleware/index.js';
 import { createScheduler, ManualClock } from '../../src/index.js';
 import { fastifyApp } from '../support/fronts.js';
-import { listen, send } from '../support/http.js';
+import { eventually, listen, send } from '../support/http.js';
 
 const policy = { capacity: { concurrency: 8 }, queue: { maxWait: '2s' } };
 const APPS = {
@@ -24,8 +24,10 @@ const APPS = {
 };
 
 test.each(Object.entries(APPS))('handlers in the %s that await run all finish', async (_name, start) => {
+  let started = 0;
   const url = await start(async (scheduler) => {
-    await sleep(30);
+    started++;
+    await eventually(() => expect(started).toBeGreaterThanOrEqual(8));
     return scheduler.run({ client: 'job' }, () => sleep(5, 'done'));
   });
   const post = () =>

@@ -91,8 +91,8 @@ it('gives an application the released metrics and admin routes', async () => {
 
 it('refuses with the released document and headers', async () => {
   const [served, , refused] = (await usedGateway()).answers;
-  expect(served.headers['ratelimit-policy']).toBe('"hourly";q=4;w=3600, "trial";q=2;w=3600');
-  expect(served.headers.ratelimit).toBe('"hourly";r=2;t=1800, "trial";r=0;t=1800');
+  expect(served.headers['ratelimit-policy']).toBe('"hourly";q=4;w=3600');
+  expect(served.headers.ratelimit).toBe('"hourly";r=2;t=1800');
   expect(refused.headers['content-type']).toMatch(/^application\/problem\+json/);
   expect(refused.json()).toMatchObject({
     type: 'about:blank',
