@@ -6,6 +6,7 @@ import { PolicyError } from '../dist/policy/problems.js';
 import { agreement } from './agreement.js';
 import { auto } from './auto.js';
 import { servers } from './balancing/index.js';
+import { bodies } from './bodies.js';
 import { CASES, challenge } from './challenge/index.js';
 import { solvers } from './challenge/solvers.js';
 import { PROGRAMS, programs } from './cold-start/index.js';
@@ -35,6 +36,7 @@ const PARTS = {
   goodput,
   fairness,
   overhead,
+  bodies,
   sweep,
   defaults,
   queues: standingQueues,

@@ -132,8 +132,9 @@ export class Exchange extends RequestLifecycle implements RelayOwner, Chained<Ex
     if (upload === undefined || this.arrival === 'awaits-continue') return false;
     if (!upload.mayBeSmall && this.modelCall === undefined) return false;
     deadline.set(this.proxy.policy.timeouts.idle);
+    const bytes = this.reserve(upload.sizeAhead) ? upload.sizeAhead : 0;
     upload
-      .readAhead(() => deadline.touch())
+      .readAhead(bytes, () => deadline.touch())
       .then(() => this.bodyRead())
       .catch((error) => this.crash(error));
     return true;

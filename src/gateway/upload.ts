@@ -1,5 +1,5 @@
 import type { IncomingMessage } from 'node:http';
-import { SMALL_BODY } from '../http/bodies.js';
+import { ByteQueue, SMALL_BODY } from '../http/bodies.js';
 import { PATIENCE_MS } from '../http/lifecycle/client-wait.js';
 
 const DISCARD_BYTES = 1024 * 1024;
@@ -12,12 +12,19 @@ export interface UploadObserver {
   beforeLastBytes(): Promise<void>;
 }
 
-/** A request's body, read no faster than it is asked for. */
+/**
+ * A request's body, read no faster than it is asked for. It takes the parser's chunks in the request's place, since
+ * the request's own buffer would fill whether or not there is room.
+ */
 export class Upload {
-  /** What has been read and not yet sent. */
-  readonly early: Buffer[] = [];
+  /** Whether all of it has been read, ahead or to be sent. */
+  isRead = false;
   private readonly length: number | undefined;
+  /** What has come and is not yet sent. */
+  private readonly held: ByteQueue;
   private received = 0;
+  /** Once more than this has been received, the socket is no longer read. */
+  private wanted = 0;
   private discarding = false;
   private watcher: ((chunk: Buffer) => void) | undefined = undefined;
   private wake: (() => void) | undefined = undefined;
@@ -33,8 +40,17 @@ export class Upload {
   private constructor(private readonly request: IncomingMessage) {
     const length = request.headers['content-length'];
     this.length = length === undefined ? undefined : Number(length);
-    const wake = (): void => this.wake?.();
-    request.on('readable', wake).on('end', wake);
+    this.held = new ByteQueue(this.length ?? SMALL_BODY);
+    const first: Buffer | null = request.read();
+    if (first !== null) this.receive(first);
+    const { push } = request;
+    request.push = (chunk: Buffer | null) => {
+      if (chunk === null) push.call(request, null);
+      else this.receive(chunk);
+      this.wake?.();
+      return this.received <= this.wanted;
+    };
+    request.resume();
   }
 
   /** Whether the client has sent all of it. */
@@ -42,46 +58,49 @@ export class Upload {
     return this.request.complete;
   }
 
-  /** Whether all of it has been read from the client. */
-  get isRead(): boolean {
-    return this.request.readableEnded || this.received === this.length;
+  /** What has been read ahead. */
+  get start(): Buffer {
+    return this.held.bytes;
   }
 
   get mayBeSmall(): boolean {
     return (this.length ?? 0) <= SMALL_BODY;
   }
 
+  /** The room that it takes to read a small body, or the start of a long one. */
+  get sizeAhead(): number {
+    return Math.min(this.length ?? Infinity, SMALL_BODY);
+  }
+
   /**
-   * Reads a small body, or the start of a long one. One of unknown length is left after a second: it may be a stream whose sender is waiting
-   * for an answer. Never resolves if the client leaves.
+   * Reads until the body ends or more than `bytes` have come. One of unknown length is left after a second: it may be a
+   * stream whose sender is waiting for an answer. Never resolves if the client leaves.
    */
-  async readAhead(onProgress: () => void): Promise<void> {
+  async readAhead(bytes: number, onProgress: () => void): Promise<void> {
     let patient = true;
     const giveUp = (): void => {
       patient = false;
       this.wake?.();
     };
     const timer = this.length === undefined ? setTimeout(giveUp, PATIENCE_MS).unref() : undefined;
-    while (patient && this.received <= SMALL_BODY && !this.request.readableEnded && !this.discarding) {
-      const chunk = this.read();
-      if (chunk === null) await this.readable();
-      else {
-        this.early.push(chunk);
-        onProgress();
-      }
+    this.want(bytes);
+    while (patient && bytes > 0 && this.received <= bytes && !this.hasCome && !this.discarding) {
+      await this.arrival();
+      onProgress();
     }
     clearTimeout(timer);
+    this.isRead = this.hasCome;
   }
 
   /** Shows `watcher` the body from its start, as it is read. Call it before `body`. */
   watch(watcher: (chunk: Buffer) => void): void {
-    for (const chunk of this.early) watcher(chunk);
+    watcher(this.start);
     this.watcher = watcher;
   }
 
   /** The body to send: whole if it was read ahead, or else as a stream. */
   body(observer: UploadObserver): Buffer | AsyncIterable<Buffer> {
-    return this.request.readableEnded ? Buffer.concat(this.early.splice(0)) : this.stream(observer);
+    return this.isRead ? this.held.shift() : this.stream(observer);
   }
 
   /**
@@ -90,46 +109,57 @@ export class Upload {
    */
   discard(): Promise<void> {
     this.discarding = true;
-    const enough = this.received + DISCARD_BYTES;
+    this.held.shift();
+    if (this.complete) return Promise.resolve();
+    this.want(this.received + DISCARD_BYTES);
     return new Promise((resolve) => {
       const timer = setTimeout(resolve, LINGER_MS).unref();
       this.wake = () => {
-        while (this.received < enough && this.read() !== null);
-        if (!this.request.complete) return;
+        if (!this.complete) return;
         clearTimeout(timer);
         resolve();
       };
-      this.wake();
     });
   }
 
+  private get hasCome(): boolean {
+    return this.complete || this.received === this.length;
+  }
+
   private async *stream(observer: UploadObserver): AsyncGenerator<Buffer> {
-    if (this.early.length > 0 && this.received !== this.length) yield Buffer.concat(this.early.splice(0));
-    while (!this.request.readableEnded && this.received !== this.length) {
-      if (this.discarding) throw new Error('The body is no longer wanted');
-      const chunk = this.read();
+    const { held } = this;
+    while (!this.hasCome && !this.discarding) {
+      this.want(this.received + SMALL_BODY);
       // Said for a chunk that was ready too, since being asked for it is the upstream's progress.
-      observer.onWaiting(chunk === null);
-      if (chunk === null) {
-        await this.readable();
+      observer.onWaiting(held.length === 0);
+      if (held.length > 0) yield held.shift();
+      else {
+        await this.arrival();
         observer.onWaiting(false);
-      } else if (this.received === this.length) this.early.push(chunk);
-      else yield chunk;
+      }
     }
+    if (this.discarding) throw new Error('The body is no longer wanted');
+    this.isRead = true;
+    const last = held.shift();
     // A body of unknown length is completed by its terminator, which is sent when this returns.
     await observer.beforeLastBytes();
-    yield* this.early.splice(0);
+    if (last.length > 0) yield last;
   }
 
-  private read(): Buffer | null {
-    const chunk: Buffer | null = this.request.read();
-    if (chunk === null) return null;
+  private receive(chunk: Buffer): void {
     this.received += chunk.length;
+    if (this.discarding) return;
+    this.held.push(chunk);
     this.watcher?.(chunk);
-    return chunk;
   }
 
-  private readable(): Promise<void> {
+  private want(bytes: number): void {
+    this.wanted = bytes;
+    // This is how a request has its socket read again. It must not once the socket has gone on to the next request.
+    if (!this.complete && this.received <= bytes) this.request._read(0);
+  }
+
+  private arrival(): Promise<void> {
     return new Promise((resolve) => {
       this.wake = resolve;
     });

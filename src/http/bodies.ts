@@ -1,4 +1,71 @@
+import { Tally } from '../util/tally.js';
+
 /** The longest body that is read before its request queues. */
 export const SMALL_BODY = 64 * 1024;
+/** What all the bodies that are read ahead may come to. */
+const MOST_HELD_BYTES = 64 * 1024 * 1024;
 
 export const EVENT_STREAM = /^\s*text\/event-stream/i;
+
+const EMPTY = Buffer.alloc(0);
+
+/**
+ * The one budget for bodies in memory. What has been read cannot be given back, so room is reserved before reading.
+ *
+ * It is shared as a network switch shares its buffer, by a dynamic threshold: no client may hold more than it leaves
+ * free. One alone gets half, each of n gets 1/(n+1), and as the budget fills those who hold the most are stopped first.
+ */
+export class ByteBudget {
+  private readonly counts = new Tally<string>();
+
+  constructor(private readonly total = MOST_HELD_BYTES) {}
+
+  get held(): number {
+    return this.counts.count([]);
+  }
+
+  /** Returns what gives the room back, to be called once, or undefined if there is none. */
+  reserve(client: string, bytes: number): (() => void) | undefined {
+    const { counts } = this;
+    if (counts.count([client]) + bytes > this.total - this.held - bytes) return undefined;
+    counts.change([client], bytes);
+    return () => counts.change([client], -bytes);
+  }
+}
+
+/** Chunks, joined as they come. Kept apart, each costs some hundred bytes, and a sender can make every byte a chunk. */
+export class ByteQueue {
+  length = 0;
+  private buffer: Buffer = EMPTY;
+
+  /** It grows by doubling, but not past `expected` before it has to. */
+  constructor(private readonly expected = Infinity) {}
+
+  get bytes(): Buffer {
+    return this.buffer.subarray(0, this.length);
+  }
+
+  push(chunk: Buffer): void {
+    const length = this.length + chunk.length;
+    if (this.length === 0) this.buffer = chunk;
+    else {
+      if (length > this.buffer.length) {
+        const larger = Buffer.allocUnsafeSlow(
+          length > this.expected ? 2 * length : Math.min(2 * length, this.expected),
+        );
+        this.bytes.copy(larger);
+        this.buffer = larger;
+      }
+      chunk.copy(this.buffer, this.length);
+    }
+    this.length = length;
+  }
+
+  /** Takes out the first `length` bytes. */
+  shift(length = this.length): Buffer {
+    const taken = this.buffer.subarray(0, length);
+    this.length -= length;
+    this.buffer = this.length === 0 ? EMPTY : this.buffer.subarray(length);
+    return taken;
+  }
+}

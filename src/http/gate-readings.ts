@@ -12,6 +12,7 @@ export interface GateReadings {
   /** Only while it is on. */
   readonly challenge: { solved: number; failed: number; readonly greatestDifficulty: number } | undefined;
   readonly jwtCounts: JwtCounts;
+  readonly bodies: { readonly held: number };
   /** The limits that an application's routes add to the policy's, each with its route, as in `GET /search`. */
   readonly routeLimits: ReadonlyMap<Limit, string>;
 }

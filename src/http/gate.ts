@@ -8,6 +8,7 @@ import { UNIX_PEER } from '../policy/ranges.js';
 import type { Policy } from '../policy/schema.js';
 import { networkOf } from './address.js';
 import { type Answer, denialAnswer, refusalAnswer } from './answers.js';
+import { ByteBudget } from './bodies.js';
 import { Challenge } from './challenge/challenge.js';
 import { assets, challengePage } from './challenge/page.js';
 import { PUZZLE_ROUTE, ROUTES } from './challenge/protocol.js';
@@ -34,6 +35,7 @@ export class Gate implements History {
   /** Only while it is on. */
   challenge: Challenge | undefined = undefined;
   readonly slotPrice = new SlotPrice();
+  readonly bodies = new ByteBudget();
   readonly streams = new Streams((client) =>
     this.log.sparingly(
       'warn',

@@ -70,6 +70,10 @@ export function readingsOf(engine: Engine): Reading[] {
 
   return [
     metric('requests_total', 'counter', 'Requests, by how their wait ended.', perClass(decisions)),
+    metric('held_bytes', 'gauge', 'Memory reserved for the bodies of open requests.', () => {
+      const gate = gates.get(engine);
+      return gate ? [sample(gate.bodies.held)] : [];
+    }),
     metric(
       'backend_failures_total',
       'counter',

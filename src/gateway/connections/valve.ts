@@ -1,14 +1,20 @@
 import type { IncomingMessage } from 'node:http';
 import type { Socket } from 'node:net';
 import { RequestLines } from './request-lines.js';
+import { ByteQueue } from '../../http/bodies.js';
+import { SHORT_READ, sizeReads } from './read-size.js';
 
 /** With this much held back, the socket is no longer read. Until then it is, so that a hang-up is noticed. */
-const MOST_HELD_BYTES = 16 * 1024;
+const MOST_HELD_BYTES = SHORT_READ;
+/** What is read at a time of a body whose length is unknown. What follows it may come along, and have to be held. */
+const CHUNKED_READ = 16 * 1024;
 /** Node's parser takes no other end of a request's head. */
 const BLANK_LINE = Buffer.from('\n\r\n');
 const [CR, LF] = [0x0d, 0x0a];
 
 export interface ValveOwner {
+  /** Whether the body of an open request has yet to arrive. */
+  readonly isUnfinished: boolean;
   /** Asks whether a piece that has just arrived may be parsed at once. */
   admits(bytes: number): boolean;
   /** Says that bytes are held back, and that the parser may be able to take some. */
@@ -23,10 +29,11 @@ export interface ValveOwner {
  * which uses them for its own backpressure.
  */
 export class Valve {
-  private readonly held: Buffer[] = [];
-  private heldBytes = 0;
+  private readonly held = new ByteQueue();
   private isRemoved = false;
   private readonly lines = new RequestLines();
+  /** Whether the last read ended within a body. The read that brings a head does not show whether its body is wanted. */
+  private isInBody = false;
   /** So many of the next bytes are known to be a body, in which a blank line means nothing. */
   private bodyBytes = 0;
   private readonly push: Socket['push'];
@@ -38,30 +45,32 @@ export class Valve {
     const read = socket._read;
     this.push = socket.push;
     socket.push = (chunk: Buffer | null) => this.receive(chunk);
-    // Each release makes the stream ask again, so a call that is dropped here need not be remembered.
+    let isAsked = false;
     socket._read = (size) => {
-      if (this.heldBytes < MOST_HELD_BYTES) read.call(socket, size);
+      isAsked = !this.hasRoom;
+      if (!isAsked) read.call(socket, size);
     };
     // A listener also makes the HTTP server parse what the stream gives it, where it would read the socket itself.
-    socket.on('data', () => this.heldBytes > 0 && owner.onHeld());
+    socket.on('data', () => {
+      // The stream does not ask twice, so a call that found no room is made again.
+      if (isAsked) socket._read(0);
+      if (this.held.length > 0) owner.onHeld();
+    });
+    sizeReads(socket, () => this.nextReadSize());
   }
 
   /** A paused stream is given one piece and no more, since it would pass on all that it has at once. */
   get canRelease(): boolean {
-    return this.heldBytes > 0 && this.socket.readableLength === 0;
+    return this.held.length > 0 && this.socket.readableLength === 0;
   }
 
   /** The length of the next piece, when `canRelease`. */
   get nextLength(): number {
-    return this.pieceLength(this.held[0] as Buffer);
+    return this.pieceLength(this.held.bytes);
   }
 
   release(length: number): void {
-    const first = this.held[0] as Buffer;
-    if (length === first.length) this.held.shift();
-    else this.held[0] = first.subarray(length);
-    this.heldBytes -= length;
-    const piece = first.subarray(0, length);
+    const piece = this.held.shift(length);
     this.push.call(this.socket, this.isRemoved ? piece : this.pass(piece));
   }
 
@@ -74,7 +83,21 @@ export class Valve {
   /** Lets everything through from now on, because what follows is not HTTP. */
   remove(): void {
     this.isRemoved = true;
-    for (let first = this.held[0]; first !== undefined; first = this.held[0]) this.release(first.length);
+    if (this.held.length > 0) this.release(this.held.length);
+  }
+
+  private get hasRoom(): boolean {
+    return this.isRemoved || this.held.length + this.socket.readableLength < MOST_HELD_BYTES;
+  }
+
+  /** Reads are long only within a body that is being taken as it comes, and in a WebSocket. */
+  private nextReadSize(): number {
+    const { socket, owner } = this;
+    const wasInBody = this.isInBody;
+    this.isInBody = owner.isUnfinished;
+    if (!socket.readableFlowing) return 0;
+    if (this.isRemoved) return Infinity;
+    return wasInBody && this.isInBody ? this.bodyBytes - this.held.length || CHUNKED_READ : 0;
   }
 
   /** The length of the first piece of `bytes`, which never goes past the end of a head or of a body. */
@@ -97,16 +120,15 @@ export class Valve {
   private receive(chunk: Buffer | null): boolean {
     const { socket, owner } = this;
     // The server gives up a connection's requests when its client stops sending, so those held back are of no use.
-    if (chunk === null) this.held.length = this.heldBytes = 0;
+    if (chunk === null) this.held.shift();
     if (chunk === null || this.isRemoved) return this.push.call(socket, chunk);
-    const isClear = this.heldBytes === 0 && socket.readableLength === 0 && socket.readableFlowing === true;
+    const isClear = this.held.length === 0 && socket.readableLength === 0 && socket.readableFlowing === true;
     if (isClear && this.pieceLength(chunk) === chunk.length && owner.admits(chunk.length)) {
       socket.emit('data', this.pass(chunk));
       return true;
     }
     this.held.push(chunk);
-    this.heldBytes += chunk.length;
     owner.onHeld();
-    return this.heldBytes < MOST_HELD_BYTES;
+    return this.hasRoom;
   }
 }

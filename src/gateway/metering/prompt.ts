@@ -27,7 +27,7 @@ export class Prompt {
   /** Counts what has been read ahead. */
   readStart(): void {
     const reader = this.open();
-    for (const chunk of this.upload.early) reader?.write(chunk);
+    reader?.write(this.upload.start);
     reader?.end(() => {});
   }
 

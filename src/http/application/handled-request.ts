@@ -10,7 +10,7 @@ import { RequestLifecycle } from '../lifecycle/lifecycle.js';
 import { outcomeOf } from '../outcome.js';
 import type { Verdict } from '../rules.js';
 import type { Resolved } from './request-handle.js';
-import { awaitsSmallBody, readAhead, watchUpload } from './request-taps.js';
+import { awaitsBody, holdBody, smallLength, watchUpload } from './request-taps.js';
 import {
   beforeCall,
   countBytes,
@@ -32,6 +32,7 @@ export abstract class HandledRequest extends RequestLifecycle {
   private hasAnswered = false;
   private bytes = 0;
   private holder: Holder | undefined = undefined;
+  private handOverBody: (() => void) | undefined = undefined;
 
   constructor(
     gate: Gate,
@@ -93,9 +94,13 @@ export abstract class HandledRequest extends RequestLifecycle {
   };
 
   protected readAhead(): boolean {
-    if (!awaitsSmallBody(this.request)) return false;
-    readAhead(this.request).then(() => this.bodyRead());
-    return true;
+    const { request } = this;
+    if (!awaitsBody(request)) return false;
+    const length = smallLength(request);
+    const room = length > 0 && this.reserve(length) ? length : 0;
+    // The application's code must not run within the parser's stack.
+    this.handOverBody = holdBody(request, room, () => queueMicrotask(() => this.guard(() => this.bodyRead())));
+    return room > 0;
   }
 
   /** A promise keeps the request's own async context, and the application's code out of the scheduler's stack. */
@@ -110,6 +115,7 @@ export abstract class HandledRequest extends RequestLifecycle {
   protected proceed(): void {
     const { request, response, ticket } = this;
     this.handler = 'called';
+    this.handOverBody?.();
     if (ticket !== undefined) {
       this.settleCharges();
       watchUpload(request, this);
@@ -142,6 +148,7 @@ export abstract class HandledRequest extends RequestLifecycle {
   protected stopWork(): Settlement {
     const { response, bytes } = this;
     this.holder?.end();
+    this.handOverBody?.();
     const status = response.headersSent ? response.statusCode : undefined;
     return { outcome: undefined, status, bytes, ...this.collected()?.settlement };
   }

@@ -1,28 +1,46 @@
 import type { IncomingMessage } from 'node:http';
-import { SMALL_BODY } from '../bodies.js';
+import { ByteQueue, SMALL_BODY } from '../bodies.js';
 import type { RequestLifecycle } from '../lifecycle/lifecycle.js';
 
 // Node has no events for the progress of a body that someone else reads, so these wrap methods of one request.
 
-/** Whether a small body is still on its way. HTTP/2 sends none before it is asked for, so it is not waited for. */
-export function awaitsSmallBody({ headers, complete, httpVersionMajor }: IncomingMessage): boolean {
-  const length = headers['content-length'];
-  if (length === undefined || complete !== false || httpVersionMajor !== 1) return false;
-  return Number(length) > 0 && Number(length) <= SMALL_BODY;
+/** Whether a body is still on its way. HTTP/2 sends none before it is asked for, so it is not waited for. */
+export function awaitsBody({ headers, complete, httpVersionMajor }: IncomingMessage): boolean {
+  if (complete !== false || httpVersionMajor !== 1) return false;
+  return headers['transfer-encoding'] !== undefined || Number(headers['content-length']) > 0;
 }
 
-/** Lets a whole body collect in the request's own buffer, where the application finds it unread. */
-export function readAhead(request: IncomingMessage): Promise<void> {
-  return new Promise((resolve) => {
-    const { push } = request;
-    request.push = (chunk, encoding) => {
-      push.call(request, chunk, encoding);
-      if (chunk === null) resolve();
-      return true;
-    };
-    // The buffer may have filled before now, which pauses the socket.
-    if (request.readableLength >= request.readableHighWaterMark) request.socket.resume();
-  });
+/** The length of a body that is small enough to be read ahead, or else 0. */
+export function smallLength({ headers }: IncomingMessage): number {
+  const length = Number(headers['content-length']);
+  return length <= SMALL_BODY ? length : 0;
+}
+
+/**
+ * Collects a waiting request's body, and stops the socket once more than `room` bytes have come. At the body's end, or
+ * when the result is called, they go to the request's own buffer as one chunk, where the application finds them unread.
+ */
+export function holdBody(request: IncomingMessage, room: number, onEnd: () => void): () => void {
+  const { push } = request;
+  const held = new ByteQueue(room);
+  let isHolding = true;
+  const handOver = (): void => {
+    isHolding = false;
+    if (held.length > 0) push.call(request, held.shift());
+  };
+  request.push = (chunk, encoding) => {
+    if (!isHolding) return push.call(request, chunk, encoding);
+    if (chunk !== null) {
+      held.push(chunk);
+      return held.length <= room;
+    }
+    handOver();
+    onEnd();
+    return push.call(request, null);
+  };
+  // The buffer may have filled before now, which pauses the socket.
+  if (room > 0 && request.readableLength >= request.readableHighWaterMark) request.socket.resume();
+  return handOver;
 }
 
 /** Whether the application is reading a body of which it has had all that has come. */

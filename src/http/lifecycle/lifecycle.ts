@@ -34,6 +34,7 @@ export abstract class RequestLifecycle implements StreamOwner {
   private traits: Traits = STATES.new;
   private stream: Stream | undefined = undefined;
   private isResponseOver = false;
+  private releaseBytes: (() => void) | undefined = undefined;
   private cancelOrphanTimer: (() => void) | undefined = undefined;
 
   constructor(
@@ -232,6 +233,12 @@ export abstract class RequestLifecycle implements StreamOwner {
     this.gate.engine.end(ticket, settlement);
   }
 
+  /** Reserves room for the request's body until it is closed, once at most. Without room, the body is to wait unread. */
+  protected reserve(bytes: number): boolean {
+    this.releaseBytes = this.gate.bodies.reserve(this.verdict.client, bytes);
+    return this.releaseBytes !== undefined;
+  }
+
   private answerLocally(): void {
     this.enter(STATES.local);
     answerRoute(this.gate.challenge as Challenge, this.incoming)
@@ -280,6 +287,7 @@ export abstract class RequestLifecycle implements StreamOwner {
   private close(): void {
     if (this.state === 'closed') return;
     this.enter(STATES.closed);
+    this.releaseBytes?.();
     this.onClosed();
   }
 
