@@ -1,4 +1,5 @@
 import { statSync } from 'node:fs';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { Command, InvalidArgumentError } from 'commander';
 import type { Gateway } from '../gateway/server.js';
 import { withAddressFiles } from '../http/address-file.js';
@@ -20,6 +21,9 @@ import type { ServerPolicy } from '../policy/upstream-schema.js';
 import { chosenPolicy, configOption } from './chosen-policy.js';
 import { exitSoon } from './exit-soon.js';
 import { warningsOf } from './warnings.js';
+
+/** The pause after a reload, which makes two reloads of any burst of signals. */
+const RELOAD_PAUSE_MS = 500;
 
 interface Options {
   config?: string;
@@ -75,33 +79,37 @@ async function reload(gateway: Gateway, options: Options): Promise<void> {
   }
 }
 
-/** Reloads run one at a time. However many signals come during one, a single further reload follows it. */
+/** Reloads run one at a time. However many signals come during one or its pause, a single further reload follows. */
 function reloadOnHangUp(starting: Promise<Gateway>, options: Options): void {
-  let last = Promise.resolve();
+  // A failure to start is for `serve` to report.
+  let last: Promise<Gateway | undefined> = starting.catch(() => undefined);
   let waiting = false;
   process.on('SIGHUP', () => {
     if (waiting) return;
     waiting = true;
-    last = last.then(() => {
+    last = last.then(async (gateway) => {
       waiting = false;
-      return starting.then(
-        (gateway) => reload(gateway, options),
-        () => {},
-      );
+      if (gateway !== undefined) await reload(gateway, options);
+      return sleep(RELOAD_PAUSE_MS, gateway, { ref: false });
     });
   });
 }
 
-async function serve(options: Options): Promise<void> {
+async function start(options: Options): Promise<Gateway> {
   const { policy, warnings } = policyOf(options);
   const { startGateway } = await import('../gateway/server.js');
   // Read in a thread, a large file leaves no garbage in the gateway's heap.
-  const starting = withAddressFiles(policy, () => startGateway(policy));
+  const gateway = await withAddressFiles(policy, () => startGateway(policy));
+  for (const warning of warnings) gateway.warn(warning);
+  return gateway;
+}
+
+async function serve(options: Options): Promise<void> {
+  const starting = start(options);
   // A terminal and npm each pass on one Ctrl-C, so a second signal must not cut the drain short.
   const stopping = new Promise((resolve) => process.on('SIGTERM', resolve).on('SIGINT', resolve));
   reloadOnHangUp(starting, options);
   const gateway = await starting;
-  for (const warning of warnings) gateway.warn(warning);
   await stopping;
   await gateway.close();
   exitSoon();

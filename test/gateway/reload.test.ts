@@ -1,8 +1,9 @@
 import { writeFileSync } from 'node:fs';
 import http from 'node:http';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, it } from 'vitest';
 import { parsePolicy } from '../../src/policy/parse.js';
-import { fileWith, serve } from '../support/cli.js';
+import { fileWith, serve, start } from '../support/cli.js';
 import { echo, eventually, gatewayFor, holding, listen, send } from '../support/http.js';
 
 describe('a reload', () => {
@@ -35,6 +36,30 @@ describe('a reload', () => {
       expect(gateway.logs().at(-1).problems).toEqual([expect.stringMatching(/is empty/)]),
     );
     expect(await statuses('/b')).toEqual([429]);
+  });
+
+  it('outlives a SIGHUP that comes while the commands are being loaded', async () => {
+    const hook = `export function load(url, context, next) {
+      if (url.endsWith('/cli/serve.js')) process.kill(process.pid, 'SIGHUP');
+      return next(url, context);
+    }`;
+    const env = { ...process.env, NODE_OPTIONS: `--no-warnings --loader ${fileWith(hook, 'hook.mjs')}` };
+    const gateway = start(
+      ['serve', '--listen', '127.0.0.1:0', '--upstream', await listen(http.createServer(echo))],
+      { env },
+    );
+    await eventually(() => expect(gateway.child.signalCode ?? gateway.stderr).toMatch(/listening|SIGHUP/));
+    expect(gateway.child.signalCode).toBeNull();
+  });
+
+  it('is done twice for a burst of signals, the second time after the last', async () => {
+    const file = fileWith('limits: [1/h]');
+    const gateway = await serve(['--config', file, '--upstream', await listen(http.createServer(echo))]);
+    for (let i = 0; i < 30; i++) await sleep(2, gateway.child.kill('SIGHUP'));
+    writeFileSync(file, 'rules: [{ deny: 403 }]');
+    gateway.child.kill('SIGHUP');
+    await eventually(async () => expect((await send(gateway.url)).status).toBe(403));
+    expect(gateway.logs().filter(({ msg }) => msg === 'reloaded').length).toBeLessThanOrEqual(2);
   });
 
   it('moves the waiting requests of a removed class to default, and sends them to a new upstream', async () => {
