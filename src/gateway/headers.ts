@@ -19,7 +19,13 @@ const HOP_BY_HOP = [
 /** Both are taken out and put back, so that `Connection` cannot name them away. */
 const NOT_IN_RESPONSES = new Set([...HOP_BY_HOP, 'content-length']);
 const NOT_FROM_PROXIES = new Set([...NOT_IN_RESPONSES, 'host', 'expect', 'x-forwarded-for', 'x-request-id']);
-const NOT_FROM_CLIENTS = new Set([...NOT_FROM_PROXIES, 'x-forwarded-proto', 'x-forwarded-host', 'forwarded']);
+/** A backend takes these for its proxy's word on where a request came from. */
+const NOT_FROM_CLIENTS = new Set([
+  ...NOT_FROM_PROXIES,
+  ...['host', 'port', 'prefix', 'proto', 'scheme', 'server', 'ssl'].map((name) => `x-forwarded-${name}`),
+  'forwarded',
+  'x-real-ip',
+]);
 
 type Parsed = Readonly<Record<string, string | string[] | undefined>>;
 

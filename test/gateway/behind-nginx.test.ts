@@ -17,9 +17,14 @@ it('runs behind the example nginx configuration', async (context) => {
       .replace('127.0.0.1:8080', new URL(gateway.url).host)
       .replace('listen 80;', `listen 127.0.0.1:${port};`),
   );
-  const claiming = (address) => send(url, { headers: { host: 'a.example', 'x-forwarded-for': address } });
+  const names = ['x-forwarded-for', 'x-real-ip', 'x-request-id', 'x-forwarded-port', 'cf-connecting-ip'];
+  const claiming = (value) =>
+    send(url, { headers: { host: 'a.example', ...Object.fromEntries(names.map((name) => [name, value])) } });
 
-  expect((await claiming('192.0.2.1')).json().headers).toMatchObject({
+  const { headers } = (await claiming('192.0.2.1')).json();
+  expect(Object.values(headers)).not.toContain('192.0.2.1');
+  expect(headers).toMatchObject({
+    'x-real-ip': '127.0.0.1',
     host: 'a.example',
     'x-forwarded-for': '127.0.0.1, 127.0.0.1',
   });
@@ -31,4 +36,14 @@ it('runs behind the example nginx configuration', async (context) => {
     status: 429,
     headers: { 'retry-after': expect.any(String) },
   });
+});
+
+it('passes on X-Real-IP and its like only from a trusted proxy', async () => {
+  const headers = { 'x-real-ip': '192.0.2.1', 'x-forwarded-port': '443', 'x-forwarded-prefix': '/a' };
+  const passed = async (trustProxy) => {
+    const { url } = await gatewayFor(echo, { client: { trustProxy } });
+    return Object.keys((await send(url, { headers })).json().headers).filter((name) => name in headers);
+  };
+  expect(await passed([])).toEqual([]);
+  expect(await passed(['127.0.0.1'])).toEqual(Object.keys(headers));
 });

@@ -1,8 +1,8 @@
 import type { IncomingMessage } from 'node:http';
 import type { Socket } from 'node:net';
-import { RequestLines } from './request-lines.js';
 import { ByteQueue } from '../../http/bodies.js';
 import { SHORT_READ, sizeReads } from './read-size.js';
+import { RequestLines } from './request-lines.js';
 
 /** With this much held back, the socket is no longer read. Until then it is, so that a hang-up is noticed. */
 const MOST_HELD_BYTES = SHORT_READ;

@@ -99,7 +99,9 @@ export abstract class HandledRequest extends RequestLifecycle {
     const length = smallLength(request);
     const room = length > 0 && this.reserve(length) ? length : 0;
     // The application's code must not run within the parser's stack.
-    this.handOverBody = holdBody(request, room, () => queueMicrotask(() => this.guard(() => this.bodyRead())));
+    this.handOverBody = holdBody(request, room, () =>
+      queueMicrotask(() => this.guard(() => this.bodyRead())),
+    );
     return room > 0;
   }
 
