@@ -14,7 +14,7 @@ const DEPTH = 100;
 const SLOTS = 4;
 const FILES = 20_000;
 /** For how long bytes are sent one at a time, to all the sockets in turn. */
-const TRICKLE_MS = 15_000;
+const TRICKLE_MS = 10_000;
 
 const LENGTH = `Content-Length: ${BODY.length}`;
 
@@ -61,7 +61,8 @@ async function measure(way: string, sending: Sending): Promise<Verdict[]> {
   await once(backend, 'listening');
   // Nothing may leave the queue while it is being filled.
   const queue = { depth: DEPTH, maxWait: '5min', target: 'unlimited' };
-  const policy = starterFile({ key: 'header:x-key' }, { capacity: { concurrency: SLOTS }, queue });
+  const timeouts = { headers: '5min', response: '5min' };
+  const policy = starterFile({ key: 'header:x-key' }, { capacity: { concurrency: SLOTS }, queue, timeouts });
   const gateway = await serve(policy, `http://127.0.0.1:${(backend.address() as AddressInfo).port}`, FILES);
   const post = (key: string): Promise<string> =>
     fetch(gateway.url, { method: 'POST', headers: { 'x-key': key }, body: BODY }).then(
@@ -76,7 +77,10 @@ async function measure(way: string, sending: Sending): Promise<Verdict[]> {
       const uploads = Array.from({ length: DEPTH }, () => upload(gateway.url, `heavy-${client}`, sending));
       sockets.push(...(await Promise.all(uploads)));
     }
-    await (sending.trickles ? trickle(sockets) : sleep(3000));
+    if (sending.trickles) await trickle(sockets);
+    // The gateway answers this itself, once it has accepted all who came before.
+    await fetch(gateway.url, { method: 'OPTIONS', headers: { 'max-forwards': '0' } });
+    await sleep(1000);
     const open = sockets.filter((socket) => socket.bytesRead === 0 && !socket.destroyed).length;
     const light = post('light');
     await sleep(200);
