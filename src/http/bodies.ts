@@ -3,7 +3,7 @@ import { Tally } from '../util/tally.js';
 /** The longest body that is read before its request queues. */
 export const SMALL_BODY = 64 * 1024;
 /** What all the bodies that are read ahead may come to. */
-const MOST_HELD_BYTES = 64 * 1024 * 1024;
+const MOST_HELD_BYTES = 32 * 1024 * 1024;
 
 export const EVENT_STREAM = /^\s*text\/event-stream/i;
 

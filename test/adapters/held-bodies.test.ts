@@ -43,16 +43,16 @@ describe('the budget for bodies', () => {
     const heldBytes = async () => seriesIn((await send(`${gateway.adminUrl}/metrics`)).text).held_bytes;
     send(gateway.url).catch(() => {});
     await eventually(() => expect(held).toHaveLength(1));
-    const stalled = await Promise.all(Array.from({ length: 512 }, () => connect(gateway.url)));
+    const stalled = await Promise.all(Array.from({ length: 256 }, () => connect(gateway.url)));
     for (const { socket } of stalled) socket.write(post(64 * KiB));
-    await eventually(async () => expect(await heldBytes()).toBe(512 * 64 * KiB));
+    await eventually(async () => expect(await heldBytes()).toBe(256 * 64 * KiB));
 
     const body = Buffer.alloc(64 * KiB, 'fairlane');
     const answers = ['a', 'b'].map((key) =>
       send(gateway.url, { method: 'POST', headers: { 'x-key': key }, body }),
     );
     await eventually(() => expect(gateway.stats().queued).toBe(2));
-    expect(await heldBytes()).toBe(513 * 64 * KiB);
+    expect(await heldBytes()).toBe(257 * 64 * KiB);
 
     for (const { socket } of stalled) socket.destroy();
     held[0].response.end();

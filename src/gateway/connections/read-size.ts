@@ -1,7 +1,7 @@
 import type { Socket } from 'node:net';
 
-/** Enough for nearly every request's head. */
-export const SHORT_READ = 4 * 1024;
+/** Enough for most requests' heads. */
+export const SHORT_READ = 2 * 1024;
 /** What Node reads at a time if left alone. */
 const LONG_READ = 64 * 1024;
 

@@ -5,7 +5,7 @@ import { SHORT_READ, sizeReads } from './read-size.js';
 import { RequestLines } from './request-lines.js';
 
 /** With this much held back, the socket is no longer read. Until then it is, so that a hang-up is noticed. */
-const MOST_HELD_BYTES = SHORT_READ;
+const MOST_HELD_BYTES = SHORT_READ / 2;
 /** What is read at a time of a body whose length is unknown. What follows it may come along, and have to be held. */
 const CHUNKED_READ = 16 * 1024;
 /** Node's parser takes no other end of a request's head. */
