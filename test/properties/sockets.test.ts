@@ -138,7 +138,8 @@ async function listenAt(server, address) {
 
 function heldIn(scheduler) {
   const { running, queued } = scheduler.stats();
-  return { running, queued, streams: gates.get(engineOf(scheduler)).streams.total };
+  const { streams, bodies } = gates.get(engineOf(scheduler));
+  return { running, queued, streams: streams.total, bytes: bodies.held };
 }
 
 /** Each starts a front, and says what it still holds and which errors it has logged. */
@@ -160,7 +161,7 @@ const FRONTS = {
             .map(([, value]) => value)
             .reduce((sum, value) => sum + value);
         return Object.fromEntries(
-          ['running', 'queued', 'streams', 'connections'].map((name) => [name, total(name)]),
+          ['running', 'queued', 'streams', 'connections', 'held_bytes'].map((name) => [name, total(name)]),
         );
       },
     };
