@@ -75,7 +75,7 @@ describe('the budget for bodies', () => {
   });
 });
 
-describe.each(Object.keys(FRONTS))('%s', (name) => {
+describe.each(['plugin', 'node:http', 'express'])('%s', (name) => {
   it.each([200, 100 * KiB])('joins the packets of a waiting body of %i bytes', async (length) => {
     const chunks = [];
     const { held, handler } = holding();
