@@ -44,7 +44,7 @@ describe('a slow upload', () => {
   });
 
   it('keeps no slot if an event stream answers it while it waits for one', async () => {
-    const gateway = await oneSlot();
+    const gateway = await oneSlot({ holdStreams: false });
     const client = await gateway.client(post(BIG) + 'x'.repeat(BIG - 1));
     const upload = await gateway.arrival(0);
     const body = tally(upload.request);
