@@ -86,7 +86,7 @@ export class Relay implements Receiver, UploadObserver {
   constructor(private readonly exchange: RelayOwner) {}
 
   send(method: string, path: string, headers: RawHeaders, upgrade: string | undefined): void {
-    const { proxy, deadline, upload, slot, ticket } = this.exchange;
+    const { proxy, deadline, upload, slot } = this.exchange;
     const outgoing: Outgoing = { method, path, headers, upgrade, body: upload?.body(this) };
     deadline.set(proxy.policy.timeouts.response);
     this.call = new BalancedCall(
@@ -94,7 +94,6 @@ export class Relay implements Receiver, UploadObserver {
       outgoing,
       new GuardedReceiver(this, this.exchange),
       slot !== undefined,
-      ticket,
     );
     this.call.start();
   }

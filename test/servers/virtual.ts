@@ -47,7 +47,7 @@ export function setupServers(size, slots, rest = {}, { hasCaps = true, ...option
           };
           const cancel = clock.setTimer(() => end(false), timeout);
           const receiver = { onHead() {}, onEnd: () => end(true), onError: () => end(false) };
-          const call = new BalancedCall(pool, { method: 'GET', path: '/', ms }, receiver, true, ticket);
+          const call = new BalancedCall(pool, { method: 'GET', path: '/', ms }, receiver, true);
           call.start();
         };
         if (ticket.state === 'waiting') ticket.onDecision = start;

@@ -81,6 +81,7 @@ export class Admission {
     if (depth === 0) return this.enforceWithoutQueue(ticket, overLimit, now);
     if (overLimit !== undefined || queue.client.waiting < depth || waitingInClass(queue) < depth)
       return overLimit;
+    if (this.capacity.isTentative) return undefined;
     return refusalOf('queue-full', this.drainTime(ticket, now));
   }
 

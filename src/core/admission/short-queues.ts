@@ -1,3 +1,4 @@
+import type { Capacity } from '../capacity/capacity.js';
 import type { Dispatcher } from '../capacity/dispatcher.js';
 import type { ClassSettings } from '../capacity/settings.js';
 import { Queue, type Ticket, type TrafficClass } from '../capacity/state.js';
@@ -38,6 +39,7 @@ export class ShortQueues {
   private startedAt: number | undefined = undefined;
 
   constructor(
+    private readonly capacity: Capacity,
     private readonly dispatcher: Dispatcher,
     private readonly refuse: (ticket: Ticket, now: number) => void,
     private readonly onOverload: (cls: TrafficClass, isOverloaded: boolean) => void,
@@ -145,10 +147,10 @@ export class ShortQueues {
       const length = node.waiting + (node instanceof Queue ? node.running : 0);
       const wait = trend.waitedMs >= longMs(node) ? 'long' : trend.waitedMs >= target ? 'standing' : 'brief';
       if (node.isShort && now < trend.foundAt + MAX_WAIT * interval) trend.restart();
-      else if (trend.review(length, wait, isWary(node))) {
+      else if (trend.review(length, wait, isWary(node)) && !this.capacity.isTentative) {
         trend.foundAt = trend.lostAt = now;
         // The growth of the branches above it is explained.
-        for (let over: Node | undefined = node; over; over = above(over, cls))
+        for (let over = above(node, cls); over && !node.isShort; over = above(over, cls))
           cls.trends.get(over)?.restart();
       }
       trend.waitedMs = 0;

@@ -2,9 +2,7 @@ import { bucketFor, type TokenBucket } from '../../limits/token-bucket.js';
 import type { Policy } from '../../policy/schema.js';
 import { SECOND } from '../../policy/units.js';
 import { Activity } from './activity.js';
-import type { Load } from './auto/controller.js';
-import type { Flight } from './flight.js';
-import { Flights } from './flights.js';
+import { Flights, slotsBeside } from './flights.js';
 import { clientHasSlot, paceOf, paceWait } from './per-client.js';
 import { Reserves } from './reserves.js';
 import { refillOf } from './settings.js';
@@ -71,8 +69,7 @@ export class Capacity {
   }
 
   set servers(room: ServerRoom) {
-    const { count } = this.serverRoom;
-    if (room.count !== count) this.flights.room?.scale(room.count / count);
+    if (room.count !== this.serverRoom.count) this.flights.auto?.forgetCeilings();
     this.serverRoom = room;
     this.applyCaps();
   }
@@ -95,8 +92,25 @@ export class Capacity {
 
   /** Whether requests seem to be waiting inside the backend, as they do until an automatic cap has been found. */
   get isBackendQueuing(): boolean {
+    const { auto } = this.flights;
+    return (
+      auto !== undefined && (this.running > auto.cap || (!auto.isProven && this.running >= this.concurrency))
+    );
+  }
+
+  /** Whether requests wait for an automatic cap that rests on no evidence yet. Such a cap refuses nobody. */
+  get isTentative(): boolean {
+    const { auto } = this.flights;
+    return auto !== undefined && !auto.isProven && this.isReached;
+  }
+
+  /** When an automatic cap lets one more in, if requests wait and none ends. */
+  get silentAt(): number {
     const { auto, room } = this.flights;
-    return auto !== undefined && (this.running > auto.cap || auto.suspectsQueue || room?.isClogged === true);
+    if (auto === undefined || !this.isReached) return Infinity;
+    if (!this.hasSlot || room === undefined) return auto.silentAt;
+    // Only the room holds them back. Silence may then be a gap between quick requests, or a stall that another slow one would prolong.
+    return this.running > room.slowRunning ? Infinity : auto.silentAt + Math.max(SECOND, room.slowMs);
   }
 
   get hasSlot(): boolean {
@@ -108,9 +122,11 @@ export class Capacity {
     return this.reserves.total === 0 || this.reserves.hasSharedSlot(this.concurrency, this.running);
   }
 
-  /** The slots that no class reserves. */
+  /** The backend's slots that no class reserves. */
   get sharedSlots(): number {
-    return this.concurrency - this.reserves.total + this.reserves.spare;
+    const { auto, room } = this.flights;
+    const slots = auto && room ? Math.min(this.given, slotsBeside(room, auto)) : this.concurrency;
+    return slots - this.reserves.total + this.reserves.spare;
   }
 
   /** How long a request is expected to hold its slot. */
@@ -124,11 +140,8 @@ export class Capacity {
     return slowMs < Infinity && this.expect(ticket) > slowMs;
   }
 
-  /** Ends a tentative hold of the automatic cap when its time is up, or before it causes a refusal. */
-  reviewHold(classes: readonly TrafficClass[], now: number): void {
-    const { auto } = this.flights;
-    if (auto?.isOverdue(now) || classes.some((cls) => cls.shortQueues > 0 || cls.isAboutToRefuse(now)))
-      auto?.giveWay();
+  letOneIn(now: number): void {
+    this.flights.auto?.letOneIn(this.running, now);
     this.applyCaps();
   }
 
@@ -180,7 +193,7 @@ export class Capacity {
     if (queue.cls.settings.pace !== undefined) this.paceOf(queue)?.spend(cost, now);
   }
 
-  takeSlot(ticket: Ticket, waiting: number, now: number): void {
+  takeSlot(ticket: Ticket, now: number): void {
     const { reserves } = this;
     const { queue } = ticket;
     const { client } = queue;
@@ -191,44 +204,34 @@ export class Capacity {
     ticket.startedAt = now;
     this.count(queue, 1);
     if (!this.isFollowed) return;
-    ticket.flight = this.flights.start(client, ticket.kind, this.loadWith(waiting), now);
+    ticket.flight = this.flights.start(client, ticket.kind, now);
     this.applyCaps();
   }
 
-  /** Returns the time to charge for: all for which it has held a slot, less what an automatic cap let it wait in the backend. */
-  freeSlot(ticket: Ticket, outcome: Outcome, waiting: number, now: number): number {
+  freeSlot(ticket: Ticket, outcome: Outcome, waiting: number, now: number): void {
     const { reserves } = this;
+    const isHeld = this.isFollowed && waiting > 0 && this.isReached;
     const { client } = ticket.queue;
     const heldMs = now - ticket.startedAt;
     ticket.heldMs += heldMs;
     this.averageMs = Number.isNaN(this.averageMs) ? heldMs : smooth(this.averageMs, heldMs);
     if (reserves.total > 0 || ticket.slot !== 'shared') reserves.free(ticket, heldMs);
     this.count(ticket.queue, -1);
-    const waitedMs =
-      ticket.flight === undefined ? 0 : this.land(ticket, ticket.flight, outcome, waiting, now);
-    if (this.timed || reserves.spare > 0) client.serviceMs = smooth(client.serviceMs, heldMs - waitedMs);
+    if (this.timed || reserves.spare > 0) client.serviceMs = smooth(client.serviceMs, heldMs);
     if (this.timed) this.activity.see(client, now);
-    // A wait gives no refund. Refunds for all of a deep backlog would be a credit that shuts everyone else out.
-    return Math.max(ticket.heldMs - waitedMs, Math.min(ticket.heldMs, ticket.charge));
-  }
-
-  private land(ticket: Ticket, flight: Flight, outcome: Outcome, waiting: number, now: number): number {
-    const waitedMs = this.flights.end(flight, outcome, this.loadWith(waiting), now);
+    if (ticket.flight === undefined) return;
+    this.flights.end(ticket.flight, outcome, isHeld, now);
     ticket.flight = undefined;
     this.applyCaps();
-    return waitedMs;
   }
 
-  /** The automatic cap counts a slot that is kept free as taken, or it would never find itself reached. */
-  private loadWith(waiting: number): Load {
-    const { running, reserves, flights } = this;
-    const room = waiting > 0 ? (flights.room?.idle(running) ?? 0) : 0;
-    return {
-      running,
-      kept: reserves.idle(this.concurrency) + room,
-      waiting,
-      hasSlow: flights.room?.hasSlow ?? false,
-    };
+  /** Whether an automatic cap holds requests back. A slot that is kept free counts as taken. */
+  private get isReached(): boolean {
+    const { running, concurrency, reserves, flights } = this;
+    if (concurrency >= this.given) return false;
+    const isRoomKept =
+      flights.room !== undefined && flights.room.slowMs < Infinity && flights.room.isFull(this.sharedSlots);
+    return running + reserves.idle(concurrency) >= concurrency || isRoomKept;
   }
 
   private applyCaps(): void {

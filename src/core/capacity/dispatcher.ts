@@ -31,7 +31,8 @@ export class Dispatcher {
 
   /** When time alone could let another request go. */
   get nextAt(): number {
-    return this.capacity.hasSlot ? Math.min(this.tokensAt, this.holds.nextAt, this.turns.retryAt) : Infinity;
+    const { hasSlot, silentAt } = this.capacity;
+    return hasSlot ? Math.min(silentAt, this.tokensAt, this.holds.nextAt, this.turns.retryAt) : silentAt;
   }
 
   /** Given that a slot is free for this queue, whether a request that joined it and went at once would overtake someone. */
@@ -141,7 +142,7 @@ export class Dispatcher {
     ticket.timed = capacity.timed;
     this.remove(ticket);
     capacity.spend(ticket.queue, ticket.cost, now);
-    capacity.takeSlot(ticket, this.waiting, now);
+    capacity.takeSlot(ticket, now);
     return ticket;
   }
 

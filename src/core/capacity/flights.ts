@@ -1,8 +1,94 @@
-import { Controller, type Load } from './auto/controller.js';
-import { Flight } from './flight.js';
+import { Chain } from '../../util/list.js';
+import type { Cohort } from './auto/cohort.js';
+import { Controller } from './auto/controller.js';
 import type { Outcome } from './settlement.js';
 import { Room } from './slow/room.js';
-import { type Timed, Timings } from './slow/timings.js';
+import { type Timed, type Timing, Timings } from './slow/timings.js';
+
+/** A client's own average says what is usual for it once it has this many samples. */
+const KNOWN_AFTER = 8;
+
+/** A request in the backend, as the automatic cap and the room for quick requests know it. */
+export class Flight {
+  /** How long the backend took. Infinity while it runs. */
+  ms = Infinity;
+  /** Whether it ended in an overload error, or in some way that says nothing of the backend. */
+  hasFailed = false;
+  isIgnored = false;
+  cohort: Cohort | undefined = undefined;
+  /** From when it is known to be worked on. Until then, under an automatic cap, it may only be waiting in the backend. */
+  workedSince = Infinity;
+  isSlow = false;
+  /** How many slow ones were running when it started. */
+  slowBeside = 0;
+  previous: Flight | undefined = undefined;
+  next: Flight | undefined = undefined;
+  /** Whether its client had sent none of this kind before. */
+  readonly isFirst: boolean;
+  /** The time with which it stands in the averages so far. */
+  private sampleMs = 0;
+
+  constructor(
+    readonly kind: string,
+    /** The averages of its client's requests of this kind, and of all clients' first ones. */
+    private readonly own: Timing,
+    private readonly shared: Timing,
+    readonly expectedMs: number,
+    /** How many were running once it had started. */
+    readonly level: number,
+    /** Its place among all starts. */
+    readonly order: number,
+    readonly startedAt: number,
+  ) {
+    this.isFirst = own.samples === 0;
+  }
+
+  /** How long such requests usually take, from this client and from any. 0 if that is not known. */
+  get clientMs(): number {
+    return this.own.ended < KNOWN_AFTER ? 0 : this.own.typicalMs;
+  }
+
+  get kindMs(): number {
+    return this.shared.typicalMs;
+  }
+
+  /** How long it now seems to be: as long as such requests are, or longer if its client has lately had none nearly so long. */
+  lengthAt(now: number): number {
+    const { own, shared } = this;
+    const expectedMs = own.samples > 0 ? own.ms : shared.ms || this.expectedMs;
+    return Math.max(expectedMs, this.isUnusual(now) ? this.workedMs(now) : 0);
+  }
+
+  workedMs(now: number): number {
+    return Math.max(0, now - this.workedSince);
+  }
+
+  isUnusual(now: number): boolean {
+    return this.workedMs(now) > 2 * this.own.longestMs;
+  }
+
+  /** Puts its time in the averages. It can be given while the request still runs, and raised later. */
+  sample(ms: number, isFinal: boolean): void {
+    this.own.add(ms, this.sampleMs);
+    if (this.isFirst) this.shared.add(ms, this.sampleMs);
+    if (isFinal) {
+      this.own.longestMs = Math.max(this.own.longestMs, ms);
+      this.own.noteEnd(this.ms);
+      this.shared.noteEnd(this.ms);
+    }
+    this.sampleMs = Math.max(this.sampleMs, ms);
+  }
+}
+
+/** How many slots the slow requests and their room are to fit in, under an automatic cap. */
+export function slotsBeside(room: Room, { state, slots, cap, opened }: Controller): number {
+  // Where only slow ones were inside, the one that is let in to see may be slow too.
+  if (opened > 0 && room.slowRunning >= opened - 1) return opened + room.size;
+  // An open cap says nothing of the backend, so only enough of it is kept to see how quick requests fare.
+  if (state === 'open') return cap + Math.max(0, room.size - Math.ceil(cap / 8));
+  // The cap's headroom is a queue in the backend, in which a slow request would hold up the quick ones behind it.
+  return Math.min(cap, Math.round(slots));
+}
 
 /** Follows the requests in the backend for those who learn from them: the timings, the room for quick ones, and the automatic cap. */
 export class Flights {
@@ -11,82 +97,51 @@ export class Flights {
   room: Room | undefined = undefined;
   auto: Controller | undefined = undefined;
   /** Oldest first. */
-  private readonly running = new Set<Flight>();
+  private readonly running = new Chain<Flight>();
   private starts = 0;
 
   /** `bounds` are those of an automatic cap, if there is one. What was learnt is kept. */
   configure(timed: boolean, bounds: { min: number; max: number } | undefined): void {
     this.room = timed ? (this.room ?? new Room(this.running)) : undefined;
-    this.room?.configure(bounds !== undefined);
     this.auto = bounds && (this.auto ?? new Controller());
     if (bounds !== undefined) this.auto?.bound(bounds.min, bounds.max);
   }
 
-  /** `load` counts this request. */
-  start(client: Timed, kind: string, load: Load, now: number): Flight {
-    const { timings } = this;
+  start(client: Timed, kind: string, now: number): Flight {
+    const { timings, running, room, auto } = this;
     const expectedMs = timings.expect(client, kind);
-    const lesson = timings.lessonFor(client, kind);
-    const flight = new Flight(
-      client.key,
-      kind,
-      lesson,
-      expectedMs,
-      this.running.size + 1,
-      this.starts++,
-      now,
-    );
-    this.running.add(flight);
-    this.room?.start(flight, now);
-    if (this.room?.isClogged) this.auto?.excuse(this.room.stalls?.slots ?? 1, this.room.slowRunning);
-    else this.auto?.start(flight, load, now);
+    const [own, shared] = [timings.ownOf(client, kind), timings.sharedOf(kind)];
+    const flight = new Flight(kind, own, shared, expectedMs, running.size + 1, this.starts++, now);
+    if (auto === undefined || running.size === 0) flight.workedSince = now;
+    running.push(flight);
+    room?.start(flight, now);
+    flight.slowBeside = room?.slowRunning ?? 0;
+    auto?.start(flight, now);
     return flight;
   }
 
-  /** `load` no longer counts this request. Returns for about how long it only waited in the backend. */
-  end(flight: Flight, outcome: Outcome, load: Load, now: number): number {
-    if (this.auto !== undefined) flight.ahead = this.countOlder(flight);
-    this.running.delete(flight);
-    flight.ms = outcome === 'ok' ? now - flight.startedAt : Number.NaN;
-    const waitedMs = outcome === 'ok' ? this.learnFrom(flight, now) : 0;
-    this.room?.end(flight, now);
-    this.auto?.end(flight, outcome === 'overload', load, now);
-    this.room?.stalls?.widen(this.auto?.parallel ?? 0);
-    this.room?.stalls?.narrow(this.auto?.cap ?? Infinity);
-    return waitedMs;
+  /** `isHeld` says whether the cap keeps requests waiting. */
+  end(flight: Flight, outcome: Outcome, isHeld: boolean, now: number): void {
+    const { running, room, auto } = this;
+    const stalledBehind = auto && outcome === 'ok' ? room?.slotsShownBy(flight, now) : undefined;
+    const hasOvertaken = flight.previous !== undefined;
+    running.remove(flight);
+    flight.ms = now - flight.startedAt;
+    flight.isIgnored = outcome === 'ignore';
+    flight.hasFailed = outcome === 'overload';
+    if (outcome === 'ok') this.learnFrom(flight, hasOvertaken, now);
+    room?.end(flight, now);
+    if (stalledBehind !== undefined) auto?.noteStall(stalledBehind, (room as Room).longestMs, now);
+    auto?.end(flight, isHeld, running.size, now);
   }
 
-  /**
-   * Under an automatic cap a request may have waited in the backend, and that must not make its client a slow one. Then only
-   * the time for which it was seen to be worked on is certain. Returns the time that was probably a wait.
-   */
-  private learnFrom(flight: Flight, now: number): number {
-    const { ms, level, lesson, expectedMs } = flight;
-    const { slowMs = Infinity, stalls } = this.room ?? {};
-    const workedMs = flight.workedMs(now);
-    const isSlow = Math.max(workedMs, lesson.isFirst ? 0 : expectedMs) > slowMs;
-    if (stalls === undefined || level <= stalls.proven) lesson.teach(ms);
-    else if (isSlow || slowMs === Infinity)
-      lesson.teach(Math.min(ms, Math.max(2 * expectedMs || ms, workedMs)));
-    else if (ms > slowMs) {
-      const guessMs = Math.max(workedMs, Math.min(expectedMs, slowMs / 4));
-      // It stalled behind slow requests. If it still ended before one of them, a new client gets the benefit of the doubt.
-      if (lesson.isFirst && flight.ahead > 0 && workedMs === 0) lesson.teach(guessMs);
-      return ms - guessMs;
-    } else if (lesson.isFirst || level <= (stalls.slots < Infinity ? stalls.slots : 0)) lesson.teach(ms);
-    return Math.min(this.auto?.waitMs ?? 0, 0.75 * ms);
-  }
-
-  /** The older requests at other servers may only be waiting there, so no more of them count than its own server had. */
-  private countOlder(flight: Flight): number {
-    let [older, here] = [0, 0];
-    let others: Set<string> | undefined;
-    for (const other of this.running) {
-      if (other === flight) break;
-      older++;
-      if (other.server === flight.server) here++;
-      else others = (others ?? new Set()).add(other.server);
-    }
-    return Math.min(older, here + (here + 1) * (others?.size ?? 0));
+  /** A wait in the backend must not make a client a slow one, so time that may have been a wait counts only in part. */
+  private learnFrom(flight: Flight, hasOvertaken: boolean, now: number): void {
+    const { ms, expectedMs } = flight;
+    const slowMs = this.room?.slowMs ?? Infinity;
+    // Had it been slow itself, quick ones would have passed it. So it has stalled behind those that it then passed.
+    const mostMs = ms > slowMs && hasOvertaken ? Math.min(expectedMs, slowMs / 4) : 2 * expectedMs || ms;
+    flight.sample(Math.min(ms, Math.max(mostMs, flight.workedMs(now))), true);
+    if (flight.isFirst) this.timings.anyKind.add(ms);
   }
 }

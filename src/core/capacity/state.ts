@@ -10,7 +10,7 @@ import type { Turn } from '../tree/tree.js';
 import type { Trend } from '../tree/trend.js';
 import { Account, isFull } from './account.js';
 import { Counters } from './counters.js';
-import type { Flight } from './flight.js';
+import type { Flight } from './flights.js';
 import type { ClassSettings } from './settings.js';
 import type { Timing } from './slow/timings.js';
 
@@ -199,14 +199,6 @@ export class TrafficClass extends ClassNode {
     public settings: ClassSettings,
   ) {
     super();
-  }
-
-  /** Whether its oldest request has used up most of `maxWait`, or its newest one's queue most of `depth`. */
-  isAboutToRefuse(now: number): boolean {
-    const { first, last } = this.arrivals;
-    if (first === undefined || last === undefined) return false;
-    const { maxWait, depth } = this.settings;
-    return now - first.arrivedAt >= 0.75 * maxWait || last.queue.waiting >= 0.75 * depth;
   }
 
   /** How many of its requests may run. */

@@ -4,7 +4,6 @@ import { Classes } from './classes.js';
 import { SideLane } from './side-lane.js';
 import type { Room } from './slow/room.js';
 import type { Timings } from './slow/timings.js';
-import { Waiver } from './slow/waiver.js';
 import type { Queue, Ticket, TrafficClass } from './state.js';
 
 /** After this many times the longest request, a flood of quick ones gets its whole room again, in case that now suffices. */
@@ -46,7 +45,6 @@ export class Turns {
   private readonly heavy = new Set<Queue>();
   /** Who is to charge the queue that `next` last gave. */
   private payee: 'tree' | 'class' | SideLane = 'tree';
-  private readonly waiver = new Waiver();
   /** Since when quick requests have had all their room and waited all the same, and until when they so count as a flood. */
   private roomTooSmallSince = Infinity;
   private floodUntil = -Infinity;
@@ -61,15 +59,6 @@ export class Turns {
   reset(): void {
     this.light = this.quick = undefined;
     this.heavy.clear();
-  }
-
-  /** Notes a request that has arrived, whether or not it will queue. */
-  arrive(ticket: Ticket, now: number): void {
-    const { room } = this.capacity.flights;
-    this.capacity.activity.see(ticket.queue.client, now);
-    if (room?.stalls === undefined) return;
-    if (this.tree.waiting === 0) this.waiver.drain(now);
-    this.waiver.ask(this.capacity.expect(ticket));
   }
 
   /** Call when a queue or a class may have come to qualify for a kept slot. */
@@ -152,27 +141,21 @@ export class Turns {
     }
     // Quick requests that always wait are a flood. That gets its fair share, and needs less room than it would take.
     if (now - this.roomTooSmallSince > room.longestMs) this.floodUntil = now + FLOOD_LASTS * room.longestMs;
-    if (now < this.floodUntil && !room.isFull(capacity.sharedSlots, room.floodSize(capacity.sharedSlots)))
-      return slow;
+    // Under an automatic cap, part of its share is spent waiting in the backend.
+    const floodRoom = capacity.flights.auto ? Math.min(room.size, Math.ceil(capacity.sharedSlots / 3)) : 1;
+    if (now < this.floodUntil && !room.isFull(capacity.sharedSlots, floodRoom)) return slow;
     this.payee = this.quick;
     return quick;
   }
 
   /** Whether a queue's first request must leave the free slots to quick ones. */
-  private isHeldAsSlow({ first, cls }: Queue, now: number): boolean {
-    const { capacity, waiver } = this;
+  private isHeldAsSlow({ first }: Queue, now: number): boolean {
+    const { capacity } = this;
     const { room } = capacity.flights;
     if (room === undefined) return false;
     room.refresh(now);
     if (room.slowMs === Infinity) this.quick = undefined;
-    if (!capacity.isSlow(first as Ticket) || !room.isFull(capacity.sharedSlots)) return false;
-    const { stalls, longestMs } = room;
-    if (stalls === undefined) return true;
-    if (stalls.slots <= capacity.sharedSlots) stalls.retry(now);
-    const slots = Math.min(stalls.slots, capacity.sharedSlots);
-    if (room.isFull(slots, 0)) return true;
-    if (waiver.holds(slots, longestMs, now)) return false;
-    return !(cls.isAboutToRefuse(now) && waiver.apply(slots, longestMs, cls.settings.maxWait, now));
+    return capacity.isSlow(first as Ticket) && room.isFull(capacity.sharedSlots);
   }
 
   private estimate({ first, client }: Queue): number {

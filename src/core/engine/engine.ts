@@ -73,6 +73,7 @@ export class Engine {
   readonly ledger = new Ledger();
   readonly admission = new Admission(this.ledger, this.capacity, this.dispatcher, this.classes);
   private readonly shortQueues = new ShortQueues(
+    this.capacity,
     this.dispatcher,
     (ticket, now) => this.drop(ticket, 'timeout', now),
     (cls, isOverloaded) => {
@@ -112,7 +113,7 @@ export class Engine {
     if (this.standing.isUsed) this.standing.onArrival(ticket, now);
     ticket.kind = details?.kind ?? '';
     ticket.challengeAfter = details?.challengeAfter;
-    if (this.capacity.timed) this.turns.arrive(ticket, now);
+    if (this.capacity.timed) this.capacity.activity.see(ticket.queue.client, now);
     this.observer?.onArrival(ticket, details?.userAgent);
 
     // A timer may be late, and this request must not be judged against those that should have gone by now.
@@ -343,7 +344,8 @@ export class Engine {
 
   private startAndExpire(now: number): void {
     const { capacity } = this;
-    if (capacity.flights.auto?.isTentative) capacity.reviewHold(this.classes.all, now);
+    if (this.dispatcher.waiting > 0 && capacity.flights.auto && capacity.silentAt <= now)
+      capacity.letOneIn(now);
     if (capacity.hasSlot) this.startAll(now);
     if (this.expiresAt <= now) this.expire(now);
   }
@@ -391,7 +393,7 @@ export class Engine {
         if (!capacity.hasSlot) return;
         if (!capacity.mayRetake(ticket.queue)) continue;
         this.leaveSlot(ticket, now, 'ignore');
-        capacity.takeSlot(ticket, this.dispatcher.waiting, now);
+        capacity.takeSlot(ticket, now);
         ticket.state = 'running';
         this.decisions.add(ticket);
       }
@@ -405,8 +407,8 @@ export class Engine {
       this.returning--;
     } else if (ticket.state === 'running') {
       if (this.standing.isUsed) this.standing.onAnswer(ticket, outcome, status, now);
-      const usedMs = this.capacity.freeSlot(ticket, outcome, this.dispatcher.waiting, now);
-      if (ticket.timed) this.dispatcher.recharge(ticket, usedMs);
+      this.capacity.freeSlot(ticket, outcome, this.dispatcher.waiting, now);
+      if (ticket.timed) this.dispatcher.recharge(ticket, ticket.heldMs);
       this.dispatcher.wake(ticket.queue);
     }
     ticket.state = 'slotless';

@@ -1,5 +1,4 @@
 import type { Duplex } from 'node:stream';
-import type { Ticket } from '../../core/capacity/state.js';
 import type { Headers } from '../../http/incoming.js';
 import { faultOf } from '../faults.js';
 import { asteriskCall } from '../upstream/asterisk-call.js';
@@ -36,7 +35,6 @@ export class BalancedCall implements Receiver, Waiter {
     private readonly request: Outgoing,
     private readonly receiver: Receiver,
     private holdsSlot: boolean,
-    private readonly ticket: Ticket | undefined,
   ) {}
 
   start(): void {
@@ -161,7 +159,6 @@ export class BalancedCall implements Receiver, Waiter {
 
   private load(server: Server): void {
     this.isLoaded = true;
-    if (this.ticket?.flight) this.ticket.flight.server = server.name;
     this.pool.load(server);
   }
 

@@ -1,84 +1,172 @@
-import { sum, sumOf } from '../../../util/sum.js';
-import type { Flight } from '../flight.js';
-import { type Comparison, timeOf } from './compare.js';
+import { sumOf } from '../../../util/sum.js';
+import type { Flight } from '../flights.js';
 
-/** Requests that started one after another. They are chosen as they start, since the first to end are the quick ones. */
+/** Enough requests to tell twice the time from the same, unless their lengths vary very much. Then a cohort grows. */
+const SIZE = 32;
+const LARGEST = 4 * SIZE;
+/** Only this part of a cohort counts, the quickest, so that nobody need wait for its longest requests. */
+const COUNTED = 2 / 3;
+/** A request that takes this many times as long as the rest of its cohort is of another sort, such as a long poll. */
+const OUTLIER = 6;
+
+/**
+ * Some requests that started one after another, and so at about the same level. They are chosen by their start, since
+ * those that end first are the short ones.
+ */
 export class Cohort {
-  /** Whether the cap held requests back while it was open. */
-  wasCapped = false;
-  private offered = 0;
+  /** Whether the cap kept a request waiting meanwhile. */
+  wasHeld = false;
+  /** The highest level at which one started. */
+  peak = 0;
+  flights: Flight[] = [];
+  private size = SIZE;
+  private ended = 0;
+  private endedMs = 0;
+  /** When those that still run will be too old to be among the counted. */
+  private dueAt: number | undefined = undefined;
 
-  /** It takes every `stride`th request until it has `size`. */
-  constructor(
-    private readonly size: number,
-    private readonly stride = 1,
-    readonly flights: Flight[] = [],
-  ) {}
-
-  get isFull(): boolean {
-    return this.flights.length >= this.size;
-  }
-
-  /** How many ran, on average, as these started. */
   get level(): number {
     return sumOf(this.flights, ({ level }) => level) / this.flights.length;
   }
 
-  /**
-   * How many requests the backend was seen to work on at once. It errs low where all take equally long. A few that bypass
-   * the backend's queue, such as static files, do not count.
-   */
-  get parallel(): number {
-    const counts = this.flights.filter(({ ms }) => ms < Infinity).map(({ ahead }) => ahead + 1);
-    return counts.sort((a, b) => a - b)[Math.floor(0.8 * counts.length)] ?? 1;
+  /** How many of that level were slow requests, which say nothing of the time of quick ones. */
+  get slowLevel(): number {
+    return sumOf(this.flights, ({ isSlow, slowBeside }) => (isSlow ? 0 : slowBeside)) / this.flights.length;
   }
 
-  /**
-   * Whether they ended nearly in order although their times differ widely. Without a queue the quick ones would have
-   * overtaken far more. Very uneven work blurs every comparison of times, but shows a queue in this way.
-   */
-  get isQueuedInOrder(): boolean {
-    const { level, parallel } = this;
-    const times = this.flights
-      .map(({ ms }) => ms)
-      .filter(Number.isFinite)
-      .sort((a, b) => a - b);
-    const quickMs = times[Math.floor(0.2 * times.length)] ?? 0;
-    const unqueued = level * (1 - sumOf(times, (ms) => Math.min(ms, quickMs)) / sum(times));
-    return parallel > 1 && unqueued > Math.max(level / 3, 1.5 * parallel + 1);
+  get isExtended(): boolean {
+    return this.size > SIZE;
   }
 
-  /** How many of those that ran with it only waited in the backend, beyond those that did with a reference. By Little's law. */
-  queued({ extraMs }: Comparison, now: number): number {
-    const { flights, level, stride } = this;
-    const spanMs = (flights.at(-1)?.startedAt ?? 0) - (flights[0]?.startedAt ?? 0);
-    // Each errs high in its own case: the first if long requests of an earlier cohort hold slots, the second after a burst.
-    const perMs = Math.min(level / this.meanMs(now), ((flights.length - 1) * stride) / spanMs);
-    return Math.min(0.95 * level, extraMs * perMs);
+  get failedShare(): number {
+    return sumOf(this.flights, ({ hasFailed }) => Number(hasFailed)) / this.flights.length;
   }
 
-  /** Whether it is full, and those that still run are among its slowest, so that there is no need to wait for them. */
-  isRipe(now: number): boolean {
-    if (!this.isFull) return false;
-    const running = this.flights.filter(({ ms }) => ms === Infinity);
-    const youngest = running.at(-1);
-    return (
-      youngest === undefined ||
-      (running.length < this.size / 4 && now - youngest.startedAt > this.meanMs(now))
-    );
-  }
-
-  /** One that is complete already. */
-  static of(flights: Flight[]): Cohort {
-    return new Cohort(flights.length, 1, flights);
+  lastedLessThan(ms: number, now: number): boolean {
+    return now - (this.flights[0] as Flight).startedAt < ms;
   }
 
   offer(flight: Flight): void {
-    if (!this.isFull && this.offered++ % this.stride === 0) this.flights.push(flight);
+    if (this.flights.length === this.size) {
+      // While the level is still climbing, later requests say more.
+      if (flight.level <= this.peak || this.dueAt !== undefined) return;
+      const first = this.flights.shift() as Flight;
+      first.cohort = undefined;
+      if (first.ms < Infinity) this.count(first, -1);
+    }
+    this.flights.push(flight);
+    flight.cohort = this;
+    this.peak = Math.max(this.peak, flight.level);
   }
 
-  meanMs(now: number): number {
-    const timed = this.flights.filter(({ ms }) => !Number.isNaN(ms));
-    return sumOf(timed, (flight) => timeOf(flight, now)) / timed.length;
+  /** Makes room for more requests, if there can be any. */
+  extend(): boolean {
+    if (this.size === LARGEST) return false;
+    this.size *= 2;
+    this.dueAt = undefined;
+    return true;
+  }
+
+  /** Hears of any request's end, and says whether enough is now known. */
+  isCompleteAfter(flight: Flight, now: number): boolean {
+    if (flight.cohort === this) this.count(flight, 1);
+    flight.cohort = undefined;
+    const { flights, size, ended } = this;
+    if (flights.length < size) return false;
+    const outlierMs = OUTLIER * (ended > 0 ? this.endedMs / ended : flight.ms);
+    if (ended >= COUNTED * size) this.dueAt ??= this.lastDueAt();
+    if (ended === size || now >= (this.dueAt ?? Infinity)) return true;
+    if (now - (flights.at(-1) as Flight).startedAt <= outlierMs) return false;
+    // The rest are outliers.
+    if (ended < SIZE / 2 && (this.extend() || ended === 0)) return false;
+    this.flights = flights.filter(({ ms }) => ms < Infinity);
+    return true;
+  }
+
+  /** The logarithms of the times so far, in rising order, each relative to `usualOf` it. A usual time of 0 leaves a request out. */
+  logTimes(usualOf: (flight: Flight) => number, now: number): Float64Array {
+    const typicalMs = this.endedMs / this.ended;
+    const logs: number[] = [];
+    for (const flight of this.flights) {
+      const ms = Math.min(flight.ms, now - flight.startedAt);
+      // A timeout is as telling as a slow answer, but a quick error is no quick answer.
+      const isTimed = flight.hasFailed ? ms >= typicalMs : !flight.isIgnored;
+      if (isTimed && usualOf(flight) > 0) logs.push(Math.log((ms + 1e-3) / usualOf(flight)));
+    }
+    return Float64Array.from(logs).sort();
+  }
+
+  private count({ ms }: Flight, by: 1 | -1): void {
+    this.ended += by;
+    this.endedMs += by * ms;
+  }
+
+  private lastDueAt(): number {
+    const usualOf = (flight: Flight): number => flight.clientMs || flight.kindMs || 1;
+    const ended = this.flights.filter(({ ms }) => ms < Infinity);
+    const longest = Math.max(...ended.map((flight) => flight.ms / usualOf(flight)));
+    return Math.max(
+      ...this.flights.map((one) => one.startedAt + (one.ms < Infinity ? 0 : longest * usualOf(one))),
+    );
+  }
+}
+
+/** The mean of sorted logarithms' values, in which the longest tenth count as no longer than the next. */
+function meanOf(logs: Float64Array): number {
+  const most = logs[Math.floor(0.9 * logs.length)] as number;
+  return logs.reduce((sum, log) => sum + Math.exp(Math.min(log, most)), 0) / logs.length;
+}
+
+/**
+ * How much slower one cohort was than another. Times are relative to what is usual for their client, or else for their kind,
+ * so that a change in the mix does not look like a queue. It goes by ranks, so no one request counts for much.
+ */
+export class Comparison {
+  /** The median ratio over all pairs of counted requests, one from each: the Hodges-Lehmann estimate. */
+  readonly slowdown: number;
+  /** How many requests of the first cohort's level were being worked on, and not waiting. */
+  readonly slots: number;
+  private readonly times: Float64Array;
+  private readonly others: Float64Array;
+
+  constructor(cohort: Cohort, reference: Cohort, now: number) {
+    const knowsClients = [cohort, reference].every(
+      ({ flights }) => sumOf(flights, ({ clientMs }) => Number(clientMs > 0)) >= flights.length / 2,
+    );
+    const usualOf = (flight: Flight): number => (knowsClients ? flight.clientMs : flight.kindMs || 1);
+    const [times, others] = [cohort.logTimes(usualOf, now), reference.logTimes(usualOf, now)];
+    this.times = times.subarray(0, Math.ceil(COUNTED * times.length));
+    this.others = others.subarray(0, Math.ceil(COUNTED * others.length));
+    this.slowdown = times.length > 0 && others.length > 0 ? this.medianRatio() : 1;
+    // A wait in line slows short requests most, so Little's law needs the means.
+    const meanSlowdown = Math.max(1, Math.min(this.slowdown, meanOf(times) / meanOf(others) || 1));
+    const { level, slowLevel } = cohort;
+    this.slots = slowLevel + (level - slowLevel) / meanSlowdown;
+  }
+
+  /** Whether the slowdown is so near to `factor` that chance could have put it on either side: the Mann-Whitney test. */
+  mayBe(factor: number, deviations = 2): boolean {
+    const error = Math.sqrt((1 / this.times.length + 1 / this.others.length) / 12);
+    return Math.abs(this.partSlowerBy(Math.log(factor)) - 1 / 2) < deviations * error;
+  }
+
+  private medianRatio(): number {
+    let [low, high] = [-8, 8];
+    while (high - low > 0.01) {
+      const middle = (low + high) / 2;
+      if (this.partSlowerBy(middle) > 1 / 2) low = middle;
+      else high = middle;
+    }
+    return Math.exp((low + high) / 2);
+  }
+
+  private partSlowerBy(shift: number): number {
+    const { times, others } = this;
+    let [pairs, quicker] = [0, 0];
+    for (const time of times) {
+      while (quicker < others.length && (others[quicker] as number) + shift < time) quicker++;
+      pairs += quicker;
+    }
+    return pairs / (times.length * others.length);
   }
 }

@@ -1,225 +1,328 @@
-import type { Flight } from '../flight.js';
-import { Cohort } from './cohort.js';
-import { Failures } from './failures.js';
-import { FirstSign } from './first-sign.js';
-import { Onset } from './onset.js';
-import { Search } from './search.js';
+import { SECOND } from '../../../policy/units.js';
+import type { Flight } from '../flights.js';
+import { Ceiling } from './ceiling.js';
+import { Cohort, Comparison } from './cohort.js';
 
-/** An overload that ends within this many times the cap in requests was only a burst. */
-const BURST_ROUNDS = 40;
-/** A later burst up to the same size is let through whole, but none of over this many times the cap. */
-const LARGEST_BURST = 8;
-/** A load stands once it has had no lull for this many times its level in requests. */
-const STANDING_ROUNDS = 6;
-
-/** How many requests hold a slot, how many slots are kept free for someone, and how many requests wait for one. */
-export interface Load {
-  running: number;
-  kept: number;
-  waiting: number;
-  /** Whether slow requests run beside quick ones. */
-  hasSlow: boolean;
-}
+/** The cap for a backend of which nothing is known. Twice this is the most that gets in without evidence. */
+const FIRST_CAP = 32;
+/** The cap is this many times the backend's slots, so that it does not idle between two requests. */
+const HEADROOM = 1.25;
+/** Under a slowdown of less than the first, nothing waits in the backend. One of more than the second calls for a probe. */
+const UNQUEUED = 1.15;
+const QUEUED = 1.7;
+/** After this many cohorts, a load has lasted or an overload is over. */
+const LASTING = 8;
+/** A cap that keeps requests waiting is measured anew after this many cohorts, since the work may have become quicker. */
+const REFERENCE_LASTS = 32;
+/** A rise in the part of requests that fail, which is too large for chance. */
+const FAILING = 0.15;
+/** Nothing has ended for suspiciously long after this many times a request's usual time. */
+const SILENCE = 4;
+/** After a cut, the level falls by this much with each end, so that light clients need not wait for the whole excess to drain. */
+const EASING = 3 / 4;
 
 /**
- * `concurrency: auto`. It is told when requests start and end, and says how many may run. It has no timer, and counts
- * in requests, never in milliseconds.
+ * - `open`: the backend has not been seen full. The cap doubles while a higher level is as quick as a lower one.
+ * - `probing`: fewer are let in for one cohort, to see whether that makes them quicker.
+ * - `capped`: the cap is a little above the backend's slots, and follows them.
+ */
+export type CapState = 'open' | 'probing' | 'capped';
+
+/** Why the cap is what it is: the backend had `room`, or a `queue`, gave `errors`, or let quick requests `stall` behind slow ones. */
+export type CapReason = 'start' | 'room' | 'queue' | 'errors' | 'stall';
+
+/**
+ * `concurrency: auto`. It is told when requests start and end, and says how many may run.
  *
- * There is no cap until the backend is seen to queue (`Onset`, after a pause at the `FirstSign`) or to fail under load
- * (`Failures`). From then on `Search` moves it.
+ * A request's level is how many ran when it started. Up to the backend's number of slots the level makes no difference to
+ * the time, and above that the time grows in proportion. So by Little's law, slots = level / slowdown, where the slowdown is
+ * measured against a reference cohort from a lower level. A large cut always rests on two cohorts that ran moments apart, so work
+ * that has only become slower is not taken for a queue.
  */
 export class Controller {
+  state: CapState = 'open';
+  reason: CapReason = 'start';
+  /** The one estimate: how many requests the backend can work on at once. While open, it is only as many as may be tried. */
+  slots = FIRST_CAP / HEADROOM;
+  /** Whether the backend has been seen to be full in this overload. Until then the cap may be wrong, and must refuse nobody. */
+  isProven = false;
+  /** The level to which requests were let in because nothing ended. It lasts until the next verdict. */
+  opened = 0;
   private min = 1;
   private max = Infinity;
-  private onset = new Onset();
-  private readonly firstSign = new FirstSign();
-  private search: Search | undefined = undefined;
-  private readonly failures = new Failures();
-  /** Whether the search is only a probe of a load that may be no overload at all. */
-  private isTrial = false;
-  /** The starts so far, and how many there were at the last lull, when the search began, and at its last retreat. */
-  private starts = 0;
-  private lullAt = 0;
-  private engagedAt = 0;
-  private retreatedAt = 0;
-  /** The most that were in since the last lull, and in a burst that drained by itself. */
-  private peak = 0;
-  private burst = 0;
-  /** The place of the latest start among the requests that were served. */
-  private lastServed = -1;
-  /** When a request last ended. */
-  private endedAt = -Infinity;
-  /** The level at which growth is paused for a moment, while `Onset` makes sure. Each request let in meanwhile would add to the backend's queue. */
-  private pausedAt = Infinity;
-  /** How many times that level may run: no more while the first sign holds, and then half as many again, to show a second rise. */
-  private pauseGrowth = 1;
-  /** The backend's slots, as the last stall behind slow requests showed them. */
-  private known = 1;
+  private cohort = new Cohort();
+  /** While probing, it is the cohort from the higher level. */
+  private reference: Cohort | undefined = undefined;
+  /** Cohorts in a row: that have cast doubt on the reference, that have raised the cap, and that have kept nobody waiting. */
+  private doubts = 0;
+  private rises = 0;
+  private calm = 0;
+  /** The highest level that has been as quick as a lower one in this overload. */
+  private unqueuedLevel = 0;
+  /** Whether the cap was last doubled without evidence, and whether the backend has ever been seen at a low level. */
+  private isGuess = false;
+  private hasBeenLow = false;
+  private probeLevel = 0;
+  private readonly errors = new Ceiling();
+  private readonly stalls = new Ceiling();
+  private easing = 0;
+  /** When a request last started or ended, how many were let in for want of that since, and how long one usually takes. */
+  private movedAt = 0;
+  private openings = 0;
+  private usualMs = 0;
 
   get cap(): number {
-    return this.search === undefined || this.isTrial ? this.max : this.search.cap;
+    return Math.max(this.min, Math.min(Math.ceil(HEADROOM * this.slots - 1e-9), this.errors.level, this.max));
   }
 
-  /** How many may run just now: the cap, or fewer during a probe. */
+  /** How many may run just now. */
   get allowed(): number {
-    if (this.search !== undefined) return this.search.allowed;
-    return Math.min(this.max, Math.max(this.min, Math.ceil(this.pauseGrowth * this.pausedAt)));
+    return Math.min(this.max, Math.max(this.wanted, Math.floor(this.easing)));
   }
 
-  /** Whether requests are held back by a pause or a probe that must refuse nobody, since they would not have waited without it. */
-  get isTentative(): boolean {
-    return this.pausedAt < Infinity || this.search?.probe?.against.wasCapped === false;
+  /** When to `letOneIn`, if the cap keeps requests waiting and nothing ends. Each wait is longer, which bounds what a frozen backend gets. */
+  get silentAt(): number {
+    if (this.allowed >= this.max) return Infinity;
+    return this.movedAt + (this.openings + 1) * Math.max(1, SILENCE * this.usualMs || SECOND);
   }
 
-  /** Whether such a hold has had its time. */
-  isOverdue(now: number): boolean {
-    const { verdictBy, stallMs } = this.onset;
-    const until = Math.max(Math.min(verdictBy, this.endedAt + stallMs), this.firstSign.until);
-    return this.pausedAt < Infinity && now >= until;
+  private get wanted(): number {
+    return Math.max(this.min, this.state === 'probing' ? this.probeLevel : this.cap, this.opened);
   }
 
-  /** Whether there is no cap yet, and times have just risen with the level. */
-  get suspectsQueue(): boolean {
-    return this.search === undefined && this.onset.isRising;
-  }
-
-  /** About how long a request now waits in the backend. */
-  get waitMs(): number {
-    return this.search?.waitMs ?? 0;
-  }
-
-  /** How many requests the backend was last seen to work on at once, if that is being measured. */
-  get parallel(): number {
-    return this.search?.parallel ?? 0;
+  private get ceiling(): number {
+    return Math.min(this.stalls.level, this.errors.level);
   }
 
   bound(min: number, max: number): void {
     this.min = min;
     this.max = max;
-    this.giveWay();
-    this.search?.bound(min, max);
+    // With a high `min` as the first cap, the first doubling is from there.
+    if (this.state === 'open') this.slots = Math.max(this.slots, min / HEADROOM);
   }
 
-  /** Ends a pause or a tentative probe. */
-  giveWay(): void {
-    this.pausedAt = Infinity;
-    if (this.isTrial) this.release(new Onset());
-    else this.search?.abandonProbe();
+  start(flight: Flight, now: number): void {
+    if (this.openings === 0) this.movedAt = now;
+    if (flight.level <= this.wanted) this.cohort.offer(flight);
   }
 
-  /**
-   * Notes that `slow` requests have taken all of the backend's `slots`. That explains the waits just now, and holding others back
-   * would not mend it.
-   */
-  excuse(slots: number, slow: number): void {
-    this.known = slots;
-    this.onset.forgetAbove(slots);
-    if (this.isTrial) this.release(this.onset);
-    // More of them than slots will go on coming when the quick ones have gone, so they call for a cap too.
-    const cap = slow > slots ? Math.ceil(1.25 * slots) + 1 : Infinity;
-    if (this.search !== undefined || cap < Infinity) this.engage(cap).restart(cap);
+  /** `isHeld` says whether the cap keeps requests waiting, and `running` how many are still in. */
+  end(flight: Flight, isHeld: boolean, running: number, now: number): void {
+    const { cohort, allowed } = this;
+    this.movedAt = now;
+    this.openings = 0;
+    this.usualMs += (flight.ms - this.usualMs) / (this.usualMs === 0 ? 1 : 16);
+    this.easing = Math.min(this.easing - EASING, running + 1);
+    cohort.wasHeld ||= isHeld && cohort.peak >= this.wanted / 2;
+    if (!cohort.isCompleteAfter(flight, now)) return;
+    // Where a larger cohort costs only a moment, it is worth having before the cap is moved far.
+    if (
+      cohort.wasHeld &&
+      this.state !== 'capped' &&
+      cohort.lastedLessThan(SECOND / 2, now) &&
+      cohort.extend()
+    )
+      return;
+    if (this[this.state](cohort, this.reference ?? cohort, now) === 'unclear') return;
+    this.hasBeenLow ||= cohort.level < FIRST_CAP / 4;
+    this.startAnew();
+    this.easing = Math.min(allowed, running + 1);
   }
 
-  start(flight: Flight, load: Load, now: number): void {
-    this.starts = flight.order + 1;
-    if (this.mayBeBurst) this.onset.add(flight);
-    this.firstSign.add(flight);
-    this.search?.cohort.offer(flight);
-    this.follow(load, now);
+  /** Those inside may be long polls or hung connections, and not what fills the backend. One more will show. */
+  letOneIn(running: number, now: number): void {
+    this.opened = running + 1;
+    this.openings++;
+    this.movedAt = now;
   }
 
-  /** `load` no longer counts this request. */
-  end(flight: Flight, isOverload: boolean, load: Load, now: number): void {
-    this.endedAt = now;
-    // One that timed out while later ones were served was not stuck in a queue. It was just too long.
-    const failed = isOverload && flight.order > this.lastServed;
-    if (!Number.isNaN(flight.ms)) this.lastServed = Math.max(this.lastServed, flight.order);
-    const isCapped =
-      load.waiting > 0 && this.pausedAt === Infinity && load.running + load.kept + 1 >= this.allowed;
-    if (isCapped && this.search?.cohort.isFull === false) this.search.cohort.wasCapped = true;
-    // What started before the last retreat has been answered by it.
-    if ((failed || !Number.isNaN(flight.ms)) && flight.order >= this.retreatedAt) {
-      const most = this.failures.add({ flight, failed }, isCapped);
-      if (most !== undefined) this.engage(most).retreat(most);
-      else if (failed && this.search?.isOverCeiling(flight.level)) this.search.retreatToCeiling();
-      if (most !== undefined) this.retreatedAt = this.starts;
+  /** Takes word that slow requests held every one of the backend's `slots`, each for up to `longestMs`. */
+  noteStall(slots: number, longestMs: number, now: number): void {
+    this.startAnew();
+    if (slots > this.slots) return;
+    if (this.state === 'probing' || (this.reference?.level ?? 0) > slots) this.reference = undefined;
+    this.settle(this.stalls.lower(now, Math.max(slots, this.stalls.safe ?? 0), longestMs), 'stall');
+  }
+
+  /** Takes word that the backend is not what it was, as when a server has come or gone. */
+  forgetCeilings(): void {
+    this.errors.forget();
+    this.stalls.forget();
+  }
+
+  // Each state judges a complete cohort. If that is unclear, it has extended the cohort.
+
+  private open(cohort: Cohort, reference: Cohort, now: number): 'unclear' | undefined {
+    const { level, peak, wasHeld } = cohort;
+    const ratio = level / reference.level;
+    if (this.isFailing(cohort)) return this.probe(cohort, level / 2);
+    if (ratio < 1.5 && (!wasHeld || this.isGuess || (reference.wasHeld && reference !== cohort)))
+      return this.standStill(cohort, ratio);
+
+    const comparison = new Comparison(cohort, reference, now);
+    const { slowdown } = comparison;
+    const halfway = Math.sqrt(Math.min(ratio, 2));
+    if (wasHeld && cohort.slowLevel > level / 2 && ratio >= 2 && slowdown < QUEUED) {
+      // Were the slow ones what fills the backend, the quick ones would have stalled.
+      this.raise(2 * peak, level / Math.max(1, slowdown));
+    } else if (wasHeld && !this.isGuess && (!reference.wasHeld || reference === cohort)) {
+      // Going up tells as much as going down would, and keeps nobody from a backend that has room.
+      this.raise(2 * Math.min(peak, this.cap), 0);
+      this.refer(cohort);
+      this.rises = 0;
+    } else if (comparison.mayBe(halfway, slowdown < halfway ? 2 : 1) && cohort.extend()) return 'unclear';
+    else if (slowdown < halfway) {
+      // Where each rise takes seconds, the second in a row is bolder.
+      const isBold = wasHeld && this.rises++ > 0 && this.usualMs > SECOND;
+      this.raise((isBold ? 4 : 2) * peak, level);
+      this.refer(cohort);
+    } else if (wasHeld && this.unqueuedLevel > 0)
+      this.settle(Math.max(comparison.slots, this.unqueuedLevel), 'queue');
+    else if (wasHeld) {
+      this.isProven = reference.wasHeld && !comparison.mayBe(halfway);
+      this.probe(cohort, Math.max(level / 4, Math.min(0.6 * level, 0.75 * comparison.slots)));
+    } else if (slowdown < 2 * QUEUED || level < FIRST_CAP / 4) this.doubts = 0;
+    else if (++this.doubts > LASTING) this.probe(cohort, level / 2);
+    return undefined;
+  }
+
+  /** A level near the reference's shows nothing. If it lasts and may hide a queue, as with a fixed number of callers, a probe will. */
+  private standStill(cohort: Cohort, ratio: number): undefined {
+    if (!cohort.wasHeld && ratio <= 1) this.reference = cohort;
+    if (!cohort.wasHeld && this.hasBeenLow) this.doubts = 0;
+    else if (++this.doubts > (cohort.wasHeld ? LASTING / 4 : REFERENCE_LASTS))
+      this.probe(cohort, cohort.level / 2);
+  }
+
+  private probing(low: Cohort, high: Cohort, now: number): 'unclear' | undefined {
+    const ratio = high.level / low.level;
+    const comparison = new Comparison(high, low, now);
+    // A probe may leave the backend idle, so its cohort is extended only once.
+    if (!low.isExtended && comparison.mayBe(Math.sqrt(ratio)) && low.extend()) return 'unclear';
+    const failsLess = ratio > HEADROOM && high.failedShare - low.failedShare > FAILING;
+    const isQuicker = low.wasHeld && Math.min(ratio, comparison.slowdown) > Math.SQRT2;
+    this.hasBeenLow = true;
+    if (!failsLess && !isQuicker && !this.isProven) {
+      this.state = 'open';
+      if (high.wasHeld && high.failedShare < 1 / 2) this.raise(2 * high.peak, high.level);
+      return undefined;
     }
-    if (isCapped) this.engage(this.max, this.isTrial);
-    if (this.search) this.search.known = load.hasSlow ? this.known : 1;
-    this.search?.judge(this.stands(load), now);
-    if (this.isTrial && this.search?.probe === undefined) this.endTrial(load);
-    this.follow(load, now);
+    if (failsLess) this.errors.lower(now, Math.floor(Math.max(low.peak, high.level / HEADROOM)), SECOND);
+    this.refer(low);
+    this.settle(
+      failsLess ? low.level : Math.max(low.level, comparison.slots),
+      failsLess ? 'errors' : 'queue',
+    );
+    // If the time fell in proportion, the backend was full at the lower level too.
+    const isFullAtLow = comparison.slowdown > ratio / HEADROOM || this.slots < Math.cbrt(ratio) * low.level;
+    if (isFullAtLow && ratio > 1.5 && this.canProbeBelow(low))
+      this.probe(low, low.level / (low.level > 10 ? 2.5 : 2));
+    return undefined;
   }
 
-  private get mayBeBurst(): boolean {
-    return this.search === undefined || this.starts - this.engagedAt < BURST_ROUNDS * this.search.cap;
+  private capped(cohort: Cohort, reference: Cohort, now: number): 'unclear' | undefined {
+    const { level, wasHeld } = cohort;
+    const { errors, stalls } = this;
+    if (this.isFailing(cohort)) {
+      if (!errors.isOnTrial) return this.probe(cohort, level / 2);
+      errors.lower(now, this.cap - 1);
+      return undefined;
+    }
+    this.calm = wasHeld ? 0 : this.calm + 1;
+    if (this.calm >= LASTING) this.reopen();
+    if (reference === cohort || (!wasHeld && level < this.slots / HEADROOM)) this.refer(cohort);
+    if (reference === cohort || !wasHeld) return undefined;
+
+    const comparison = new Comparison(cohort, reference, now);
+    const { slowdown, slots } = comparison;
+    if (cohort.slowLevel > 0 && stalls.level < Infinity) {
+      // Beside slow requests the ceiling is the exact measure, and quick ones may queue a little for their room.
+      if (slowdown < HEADROOM * UNQUEUED) this.grow(cohort, now);
+      else if (comparison.mayBe(HEADROOM) && cohort.extend()) return 'unclear';
+      else if (stalls.isOnTrial) this.settle(stalls.lower(now), 'stall');
+      return undefined;
+    }
+    // On one or two slots, a cap that is one higher is a large slowdown in itself.
+    const tooSlow = Math.max(QUEUED, (UNQUEUED * level) / this.slots);
+    const isPlain =
+      slowdown > tooSlow ? !comparison.mayBe(tooSlow) : slowdown < UNQUEUED && !comparison.mayBe(HEADROOM);
+    if (!isPlain && cohort.extend()) return 'unclear';
+    if (level / slots > tooSlow) {
+      this.isProven = false;
+      this.probe(cohort, level / 2);
+    } else if (++this.doubts > REFERENCE_LASTS) this.probe(cohort, 0.6 * Math.min(level, this.slots));
+    else if (slowdown < UNQUEUED) this.grow(cohort, now);
+    else {
+      this.settle((this.slots + slots) / 2, this.reason);
+      // An estimate near the reference's level shows only that the backend was full there too.
+      if (this.slots < HEADROOM * reference.level && this.canProbeBelow(reference))
+        this.probe(cohort, 0.6 * this.slots);
+    }
+    return undefined;
   }
 
-  private follow(load: Load, now: number): void {
-    const { search } = this;
-    const open = load.running + load.waiting;
-    this.peak = Math.max(this.peak, open);
-    if (search === undefined) {
-      if (open < this.peak / 4) this.noteLull(open);
-      this.watch(load, now);
-    } else if (this.isTentative && open > 1.5 * (search.probe?.against.level ?? 0) + 2) this.giveWay();
-    else if (load.waiting === 0 && load.running < search.allowed / 2) {
-      if (this.mayBeBurst) {
-        this.burst = Math.min(this.peak, LARGEST_BURST * search.cap);
-        this.release(this.onset);
-      }
-      this.noteLull(open);
+  /** Nothing waits in the backend although the cap is reached. The third time in a row, it has grown by much. */
+  private grow(cohort: Cohort, now: number): void {
+    const { errors, stalls } = this;
+    if (cohort.level > HEADROOM * this.ceiling + 1) this.forgetCeilings();
+    if (cohort.peak >= stalls.level) stalls.press(now);
+    if (this.cap >= errors.level) errors.press(now);
+    const slots = Math.max(this.cap, cohort.level);
+    if (this.ceiling < Infinity) this.slots = stalls.isOnTrial ? this.ceiling : Math.min(this.ceiling, slots);
+    else if (++this.rises < 3) this.slots = this.rises === 1 ? (this.slots + slots) / 2 : slots;
+    else {
+      this.reopen();
+      this.raise(2 * cohort.peak, cohort.level);
+      this.refer(cohort);
     }
   }
 
-  private noteLull(open: number): void {
-    this.lullAt = this.starts;
-    this.peak = open;
+  /** Whether more fail than did. A probe shows if that is for the load, or as in an outage. */
+  private isFailing(cohort: Cohort): boolean {
+    return cohort.failedShare - (this.reference?.failedShare ?? 0) > FAILING && cohort.level >= 1.5;
   }
 
-  private stands({ running, waiting }: Load): boolean {
-    return this.starts - this.lullAt > STANDING_ROUNDS * running || waiting > running;
+  private canProbeBelow({ level }: Cohort): boolean {
+    return level >= this.min + 1 / 2;
   }
 
-  private watch(load: Load, now: number): void {
-    const { verdictBy } = this.onset;
-    const { until } = this.firstSign;
-    this.firstSign.look(now);
-    const hasFirstSign = now < this.firstSign.until;
-    const sighting = this.onset.look(load.running, now, hasFirstSign);
-    const isSuspect = (hasFirstSign && this.firstSign.until > until) || this.onset.verdictBy > verdictBy;
-    if (isSuspect && this.pausedAt === Infinity && load.running > this.burst) this.pausedAt = load.running;
-    this.pauseGrowth = hasFirstSign ? 1 : 1.5;
-    if (sighting === undefined) return;
-    const { flights, slots } = sighting;
-    const isGrowing = load.running + load.waiting > Math.max(1.5 * this.burst, 0.9 * this.peak);
-    if (slots !== undefined && (isGrowing || this.stands(load))) this.engage(Math.ceil(1.25 * slots));
-    // A level that stands still in a pause says nothing about the load.
-    else if (this.stands(load) && this.pausedAt === Infinity)
-      this.engage(load.running + 1, true).startProbe(Cohort.of(flights), load.running / 2);
+  /** Raises an open cap, given the highest level that has proved unqueued, or 0 if this is a guess. */
+  private raise(cap: number, unqueuedLevel: number): void {
+    this.slots = Math.max(this.slots, Math.min(this.max, cap) / HEADROOM);
+    this.unqueuedLevel = unqueuedLevel;
+    this.isGuess = unqueuedLevel === 0;
+    this.reason = 'room';
   }
 
-  private engage(cap: number, isTrial = false): Search {
-    if (this.search === undefined) {
-      this.engagedAt = this.starts;
-      // After a cold start, even most of the calmest requests have waited long in the backend.
-      const reference = this.onset.calm.filter(({ level }) => level <= 2 * cap);
-      this.search = new Search(cap, reference, this.min, this.max);
-    }
-    this.isTrial = isTrial;
-    this.pausedAt = Infinity;
-    return this.search;
+  private probe(high: Cohort, level: number): undefined {
+    this.state = 'probing';
+    this.probeLevel = Math.max(1, Math.round(level));
+    this.rises = 0;
+    this.refer(high);
   }
 
-  /** A trial that has cut nothing has found no queue. */
-  private endTrial({ running, waiting }: Load): void {
-    this.isTrial = false;
-    if (this.cap > 0.8 * (running + waiting)) this.release(new Onset());
+  private settle(slots: number, reason: CapReason): void {
+    this.state = 'capped';
+    this.slots = Math.min(slots, this.stalls.level);
+    this.reason = reason;
+    this.isProven = true;
+    this.rises = this.calm = 0;
   }
 
-  private release(onset: Onset): void {
-    this.search = undefined;
-    this.isTrial = false;
-    this.onset = onset;
+  /** What was found may no longer hold, so the next overload is measured anew. Only a ceiling is too costly to find twice. */
+  private reopen(): void {
+    this.isProven = this.isGuess = false;
+    this.rises = this.calm = 0;
+    if (this.ceiling === Infinity) this.state = 'open';
+  }
+
+  private refer(cohort: Cohort): void {
+    this.reference = cohort;
+    this.doubts = 0;
+  }
+
+  private startAnew(): void {
+    this.cohort = new Cohort();
+    this.opened = 0;
   }
 }
