@@ -1,8 +1,10 @@
 import { type ChallengeStats, challengeStatsOf } from '../adapters/metrics/challenge-stats.js';
 import { type ClassStats, statsOf } from '../core/api/stats.js';
+import type { CapReason, CapState } from '../core/capacity/auto/controller.js';
 import { BOUNDS_MS, type Decision } from '../core/capacity/counters.js';
 import type { TrafficClass } from '../core/capacity/state.js';
 import type { Engine } from '../core/engine/engine.js';
+import { explainCap } from '../http/overload-log.js';
 import type { Shares } from './shares.js';
 import { Watchlist } from './watchlist.js';
 
@@ -49,6 +51,8 @@ export interface Snapshot {
   running: number;
   clients: number;
   concurrency: number | null;
+  /** Null unless the cap is automatic. `concurrency` is less than `cap` where servers or a store allow less. */
+  autoCap: { cap: number; state: CapState; reason: CapReason; why: string } | null;
   tokens: number | null;
   challenge: ChallengeStats | null;
   store: { up: boolean; gateways: number; missing: number } | null;
@@ -62,6 +66,7 @@ const finite = (n: number): number | null => (n === Infinity ? null : n);
 
 export function snapshotOf(engine: Engine): Snapshot {
   const { policy, capacity, clock, sharing } = engine;
+  const { auto } = capacity.flights;
   const stats = statsOf(engine);
   const classOf = ({
     name,
@@ -105,6 +110,7 @@ export function snapshotOf(engine: Engine): Snapshot {
     priorityFloor: policy.priorityFloor,
     dryRun: policy.dryRun,
     concurrency: finite(stats.concurrency),
+    autoCap: auto ? { cap: auto.cap, state: auto.state, reason: auto.reason, why: explainCap(auto) } : null,
     tokens: capacity.bucket?.remaining(clock.now()) ?? null,
     challenge: challengeStatsOf(engine),
     store: sharing ? { up: sharing.up, gateways: sharing.gateways, missing: sharing.missing } : null,

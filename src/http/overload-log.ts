@@ -1,7 +1,53 @@
+import { type CapReason, type Controller, FIRST_CAP } from '../core/capacity/auto/controller.js';
 import type { TrafficClass } from '../core/capacity/state.js';
 import type { Engine } from '../core/engine/engine.js';
 import { formatDuration, SECOND } from '../policy/units.js';
 import { type Logger, QUIET_MS } from './sparing-log.js';
+
+/** An automatic cap is logged when it is this many times what was last logged, or that many times less. */
+const MUCH = 1.5;
+
+const CAP_REASONS: Record<CapReason, string> = {
+  start: 'nothing is known yet of what the backend can take',
+  room: 'the backend has shown no sign of being full',
+  queue: 'more requests at once only made each one slower',
+  errors: 'more requests at once made the backend fail or refuse them',
+  stall: 'slow requests filled the backend, and quick ones stalled behind them',
+};
+
+/** Why an automatic cap is what it is, as a clause for the log and the dashboard. */
+export function explainCap({ cap, min, max, reason }: Controller): string {
+  if (cap === max) return "the policy's max allows no more";
+  if (cap === min && min > 1) return "the policy's min allows no less";
+  return CAP_REASONS[reason];
+}
+
+/** Logs large changes of an automatic cap, at most one in `QUIET_MS`. From its first fall on, they are warnings. */
+function logCap({ capacity: { flights }, onClose }: Engine, logger: Logger): void {
+  let from = flights.auto?.cap ?? FIRST_CAP;
+  let level: keyof Logger = 'info';
+  let quiet: NodeJS.Timeout | undefined;
+
+  const report = (): void => {
+    quiet = undefined;
+    const { auto } = flights;
+    if (auto === undefined) return;
+    const { cap, reason } = auto;
+    if (cap < MUCH * from && from < MUCH * cap) return;
+    if (cap < from) level = 'warn';
+    logger[level](
+      { from, cap, reason },
+      `the automatic cap ${cap < from ? 'fell' : 'rose'} from ${from} to ${cap}: ${explainCap(auto)}`,
+    );
+    from = cap;
+    quiet = setTimeout(report, QUIET_MS).unref();
+  };
+
+  flights.onVerdict = () => {
+    if (quiet === undefined) report();
+  };
+  onClose.push(() => clearTimeout(quiet));
+}
 
 interface Overload {
   beganAt: number;
@@ -19,7 +65,7 @@ function turnedAway({ counters: { decisions } }: TrafficClass): number {
  * Logs when each class's overload begins and ends. One that returns within `QUIET_MS` is the same overload, so flapping
  * adds no lines. Both lines are warnings, as some logs take nothing less.
  */
-export function logOverloads(engine: Engine, logger: Logger): void {
+function logShortQueues(engine: Engine, logger: Logger): void {
   const overloads = new Map<TrafficClass, Overload>();
 
   const begin = (cls: TrafficClass): void => {
@@ -55,4 +101,10 @@ export function logOverloads(engine: Engine, logger: Logger): void {
   engine.onClose.push(() => {
     for (const { lull } of overloads.values()) lull?.report();
   });
+}
+
+/** Logs what an overload makes fairlane do: keep queues short, and move an automatic cap. */
+export function logOverloads(engine: Engine, logger: Logger): void {
+  logShortQueues(engine, logger);
+  logCap(engine, logger);
 }

@@ -52,6 +52,12 @@ describe('the dashboard', { timeout: 120_000 }, () => {
     ]);
   });
 
+  test('says why an automatic cap is what it is', async (context) => {
+    const gateway = await gatewayWith({ capacity: { concurrency: 'auto' } });
+    const page = await open(context, gateway.adminUrl);
+    await shows(page, '#backend .detail', 'The automatic cap is 32: nothing is known yet');
+  });
+
   test('a weight acts at once, the shares follow, and it is offered as YAML', async (context) => {
     const gateway = await gatewayWith({ capacity: { concurrency: 1 } });
     const page = await open(context, gateway.adminUrl, {

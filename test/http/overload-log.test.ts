@@ -42,6 +42,28 @@ test('an overload that flaps gets one line at its beginning and one at its end',
   expect(warn).toHaveBeenCalledTimes(3);
 });
 
+test('an automatic cap gets a line when it has moved much, and at most one in 10 s', async () => {
+  vi.useFakeTimers({ toFake: ['setTimeout', 'clearTimeout'] });
+  onTestFinished(() => void vi.useRealTimers());
+  const clock = new ManualClock();
+  const scheduler = createScheduler({ capacity: { concurrency: 'auto' } }, { clock });
+  const lines = [];
+  const logAs = (level) => (fields, message) => lines.push({ level, ...fields, message });
+  logOverloads(engineOf(scheduler), { info: logAs('info'), warn: logAs('warn') });
+  const work = () => clock.sleep(50 * Math.max(1, scheduler.stats().running / 8));
+  const loop = () => scheduler.run({ client: 'a' }, work).then(loop);
+  for (let caller = 0; caller < 80; caller++) loop();
+
+  await clock.advance(9000);
+  expect(lines).toMatchObject([{ level: 'info', from: 32, cap: 64, reason: 'room' }]);
+  for (let spell = 0; spell < 3; spell++) {
+    vi.advanceTimersByTime(10_000);
+    await clock.advance(10_000);
+  }
+  expect(lines.slice(1)).toMatchObject([{ level: 'warn', from: 64, reason: 'queue' }]);
+  expect(lines[1].message).toMatch(/^the automatic cap fell from 64 to 1\d: more requests at once only made/);
+});
+
 describe('an overload is logged by', () => {
   const policy = { capacity: { concurrency: 1 }, queue: { maxWait: '600ms' }, timeouts: { drain: 0 } };
 

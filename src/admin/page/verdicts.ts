@@ -167,6 +167,10 @@ export function harm(figures: Figures): Verdict {
   };
 }
 
+function capWords({ autoCap }: Figures['now']): string {
+  return autoCap ? ` The automatic cap is ${count(autoCap.cap)}: ${autoCap.why}.` : '';
+}
+
 function connectionWords({ connections }: Figures['now']): string {
   if (connections === undefined) return '';
   const { open, max, shed } = connections;
@@ -189,7 +193,7 @@ export function backend(figures: Figures): Verdict {
       ? `${count(now.running)} running`
       : `${count(now.running)} of ${count(now.concurrency)} slots busy`;
   const tokens = now.tokens === null ? '' : `, ${count(now.tokens)} tokens left`;
-  const load = `${slots}${tokens}, ${count(now.queued)} waiting, ${count(now.clients)} clients known.${connectionWords(now)}`;
+  const load = `${slots}${tokens}, ${count(now.queued)} waiting, ${count(now.clients)} clients known.${capWords(now)}${connectionWords(now)}`;
   const failing = outage(figures);
   if (failing) return { ...failing, detail: `${failing.detail} ${load}` };
   if (now.running > 0 && now.queued > 0 && sum(classes, ({ ended, served }) => ended + served) === 0)

@@ -96,6 +96,8 @@ export class Flights {
   /** Only under `fairness: time`. */
   room: Room | undefined = undefined;
   auto: Controller | undefined = undefined;
+  /** Hears when the automatic cap may have moved. It may not call back in. */
+  onVerdict: (() => void) | undefined = undefined;
   /** Oldest first. */
   private readonly running = new Chain<Flight>();
   private starts = 0;
@@ -103,7 +105,7 @@ export class Flights {
   /** `bounds` are those of an automatic cap, if there is one. What was learnt is kept. */
   configure(timed: boolean, bounds: { min: number; max: number } | undefined): void {
     this.room = timed ? (this.room ?? new Room(this.running)) : undefined;
-    this.auto = bounds && (this.auto ?? new Controller());
+    this.auto = bounds && (this.auto ?? new Controller(() => this.onVerdict?.()));
     if (bounds !== undefined) this.auto?.bound(bounds.min, bounds.max);
   }
 

@@ -4,7 +4,7 @@ import { Ceiling } from './ceiling.js';
 import { Cohort, Comparison } from './cohort.js';
 
 /** The cap for a backend of which nothing is known. Twice this is the most that gets in without evidence. */
-const FIRST_CAP = 32;
+export const FIRST_CAP = 32;
 /** The cap is this many times the backend's slots, so that it does not idle between two requests. */
 const HEADROOM = 1.25;
 /** Under a slowdown of less than the first, nothing waits in the backend. One of more than the second calls for a probe. */
@@ -48,8 +48,8 @@ export class Controller {
   isProven = false;
   /** The level to which requests were let in because nothing ended. It lasts until the next verdict. */
   opened = 0;
-  private min = 1;
-  private max = Infinity;
+  min = 1;
+  max = Infinity;
   private cohort = new Cohort();
   /** While probing, it is the cohort from the higher level. */
   private reference: Cohort | undefined = undefined;
@@ -70,6 +70,9 @@ export class Controller {
   private movedAt = 0;
   private openings = 0;
   private usualMs = 0;
+
+  /** `onVerdict` hears whenever the cap may have moved, which is about once a cohort. */
+  constructor(private readonly onVerdict: () => void) {}
 
   get cap(): number {
     return Math.max(this.min, Math.min(Math.ceil(HEADROOM * this.slots - 1e-9), this.errors.level, this.max));
@@ -127,6 +130,7 @@ export class Controller {
     this.hasBeenLow ||= cohort.level < FIRST_CAP / 4;
     this.startAnew();
     this.easing = Math.min(allowed, running + 1);
+    this.onVerdict();
   }
 
   /** Those inside may be long polls or hung connections, and not what fills the backend. One more will show. */
@@ -142,6 +146,7 @@ export class Controller {
     if (slots > this.slots) return;
     if (this.state === 'probing' || (this.reference?.level ?? 0) > slots) this.reference = undefined;
     this.settle(this.stalls.lower(now, Math.max(slots, this.stalls.safe ?? 0), longestMs), 'stall');
+    this.onVerdict();
   }
 
   /** Takes word that the backend is not what it was, as when a server has come or gone. */
