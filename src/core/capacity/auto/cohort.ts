@@ -42,6 +42,11 @@ export class Cohort {
     return sumOf(this.flights, ({ hasFailed }) => Number(hasFailed)) / this.flights.length;
   }
 
+  /** The highest level up to which none failed. */
+  get safeLevel(): number {
+    return Math.min(...this.flights.map(({ hasFailed, level }) => (hasFailed ? level - 1 : Infinity)));
+  }
+
   lastedLessThan(ms: number, now: number): boolean {
     return now - (this.flights[0] as Flight).startedAt < ms;
   }
@@ -111,10 +116,13 @@ export class Cohort {
   }
 }
 
-/** The mean of sorted logarithms' values, in which the longest tenth count as no longer than the next. */
-function meanOf(logs: Float64Array): number {
+/** The mean of sorted logarithms' values, and its relative standard error. The longest tenth count as no longer than the next. */
+function meanOf(logs: Float64Array): { mean: number; error: number } {
   const most = logs[Math.floor(0.9 * logs.length)] as number;
-  return logs.reduce((sum, log) => sum + Math.exp(Math.min(log, most)), 0) / logs.length;
+  const values = logs.map((log) => Math.exp(Math.min(log, most)));
+  const mean = values.reduce((sum, value) => sum + value, 0) / values.length;
+  const squares = values.reduce((sum, value) => sum + (value / mean - 1) ** 2, 0);
+  return { mean, error: Math.sqrt(squares) / values.length };
 }
 
 /**
@@ -122,7 +130,7 @@ function meanOf(logs: Float64Array): number {
  * so that a change in the mix does not look like a queue. It goes by ranks, so no one request counts for much.
  */
 export class Comparison {
-  /** The median ratio over all pairs of counted requests, one from each: the Hodges-Lehmann estimate. */
+  /** The median ratio over all pairs of counted requests, one from each: the Hodges-Lehmann estimate. Or more, if the means leave no doubt. */
   readonly slowdown: number;
   /** How many requests of the first cohort's level were being worked on, and not waiting. */
   readonly slots: number;
@@ -137,9 +145,13 @@ export class Comparison {
     const [times, others] = [cohort.logTimes(usualOf, now), reference.logTimes(usualOf, now)];
     this.times = times.subarray(0, Math.ceil(COUNTED * times.length));
     this.others = others.subarray(0, Math.ceil(COUNTED * others.length));
-    this.slowdown = times.length > 0 && others.length > 0 ? this.medianRatio() : 1;
+    const [ours, theirs] = [meanOf(times), meanOf(others)];
+    const meanRatio = ours.mean / theirs.mean;
+    // Requests of one length move in step, so that some wait a whole turn and the rest not at all. Only the means show that.
+    const atLeast = meanRatio * Math.exp(-3 * Math.hypot(ours.error, theirs.error));
+    this.slowdown = times.length > 0 && others.length > 0 ? Math.max(this.medianRatio(), atLeast) : 1;
     // A wait in line slows short requests most, so Little's law needs the means.
-    const meanSlowdown = Math.max(1, Math.min(this.slowdown, meanOf(times) / meanOf(others) || 1));
+    const meanSlowdown = Math.max(1, Math.min(this.slowdown, meanRatio || 1));
     const { level, slowLevel } = cohort;
     this.slots = slowLevel + (level - slowLevel) / meanSlowdown;
   }

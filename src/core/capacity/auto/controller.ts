@@ -212,7 +212,8 @@ export class Controller {
       if (high.wasHeld && high.failedShare < 1 / 2) this.raise(2 * high.peak, high.level);
       return undefined;
     }
-    if (failsLess) this.errors.lower(now, Math.floor(Math.max(low.peak, high.level / HEADROOM)), SECOND);
+    if (failsLess)
+      this.errors.lower(now, Math.floor(Math.max(low.peak, high.level / HEADROOM, high.safeLevel)), SECOND);
     this.refer(low);
     this.settle(
       failsLess ? low.level : Math.max(low.level, comparison.slots),
