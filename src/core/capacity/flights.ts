@@ -67,6 +67,17 @@ export class Flight {
     return this.workedMs(now) > 2 * this.own.longestMs;
   }
 
+  fail(): void {
+    this.hasFailed = true;
+    this.own.failed++;
+  }
+
+  /** Quick errors to a client that gets nothing else are the backend's limit on that client, and no sign of its load. */
+  get showsOverload(): boolean {
+    const { own, kindMs } = this;
+    return this.hasFailed && !(own.ended === 0 && own.failed > KNOWN_AFTER && this.ms < kindMs);
+  }
+
   /** Puts its time in the averages. It can be given while the request still runs, and raised later. */
   sample(ms: number, isFinal: boolean): void {
     this.own.add(ms, this.sampleMs);
@@ -130,7 +141,7 @@ export class Flights {
     running.remove(flight);
     flight.ms = now - flight.startedAt;
     flight.isIgnored = outcome === 'ignore';
-    flight.hasFailed = outcome === 'overload';
+    if (outcome === 'overload') flight.fail();
     if (outcome === 'ok') this.learnFrom(flight, hasOvertaken, now);
     room?.end(flight, now);
     if (stalledBehind !== undefined) auto?.noteStall(stalledBehind, (room as Room).longestMs, now);

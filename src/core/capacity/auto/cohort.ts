@@ -39,12 +39,20 @@ export class Cohort {
   }
 
   get failedShare(): number {
-    return sumOf(this.flights, ({ hasFailed }) => Number(hasFailed)) / this.flights.length;
+    return sumOf(this.flights, ({ showsOverload }) => Number(showsOverload)) / this.flights.length;
   }
 
   /** The highest level up to which none failed. */
   get safeLevel(): number {
-    return Math.min(...this.flights.map(({ hasFailed, level }) => (hasFailed ? level - 1 : Infinity)));
+    return Math.min(
+      ...this.flights.map(({ showsOverload, level }) => (showsOverload ? level - 1 : Infinity)),
+    );
+  }
+
+  /** How far its failed share may be from another's by chance alone: two and a half standard errors. */
+  failureNoise(other: Cohort): number {
+    const share = (this.failedShare + other.failedShare) / 2;
+    return 2.5 * Math.sqrt(share * (1 - share) * (1 / this.flights.length + 1 / other.flights.length));
   }
 
   lastedLessThan(ms: number, now: number): boolean {

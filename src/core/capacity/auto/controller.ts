@@ -204,9 +204,13 @@ export class Controller {
     const comparison = new Comparison(high, low, now);
     // A probe may leave the backend idle, so its cohort is extended only once.
     if (!low.isExtended && comparison.mayBe(Math.sqrt(ratio)) && low.extend()) return 'unclear';
-    const failsLess = ratio > HEADROOM && high.failedShare - low.failedShare > FAILING;
+    const failsLess =
+      ratio > HEADROOM && high.failedShare - low.failedShare > Math.max(FAILING, high.failureNoise(low));
     const isQuicker = low.wasHeld && Math.min(ratio, comparison.slowdown) > Math.SQRT2;
     this.hasBeenLow = true;
+    // Under a flood, most may fail at both levels because both are too high.
+    if (!failsLess && high.wasHeld && low.failedShare > 1 / 2 && low.level > FIRST_CAP / 4)
+      return this.probe(low, low.level / 2.5);
     if (!failsLess && !isQuicker && !this.isProven) {
       this.state = 'open';
       if (high.wasHeld && high.failedShare < 1 / 2) this.raise(2 * high.peak, high.level);
@@ -273,9 +277,11 @@ export class Controller {
     if (cohort.level > HEADROOM * this.ceiling + 1) this.forgetCeilings();
     if (cohort.peak >= stalls.level) stalls.press(now);
     if (this.cap >= errors.level) errors.press(now);
-    const slots = Math.max(this.cap, cohort.level);
-    if (this.ceiling < Infinity) this.slots = stalls.isOnTrial ? this.ceiling : Math.min(this.ceiling, slots);
-    else if (++this.rises < 3) this.slots = this.rises === 1 ? (this.slots + slots) / 2 : slots;
+    const shown = Math.max(this.cap, cohort.level);
+    // The first rise may be chance, so it goes only half the way.
+    const slots = ++this.rises === 1 ? (this.slots + shown) / 2 : shown;
+    if (stalls.isOnTrial) this.slots = this.ceiling;
+    else if (this.ceiling < Infinity || this.rises < 3) this.slots = Math.min(this.ceiling, slots);
     else {
       this.reopen();
       this.raise(2 * cohort.peak, cohort.level);

@@ -14,6 +14,8 @@ export class Timing {
   /** The geometric mean of those that have ended, waits in the backend included. */
   typicalMs = 0;
   ended = 0;
+  /** How many have ended in an overload error, which `ended` leaves out. */
+  failed = 0;
   /** The same client's timing for another kind. */
   next: Timing | undefined = undefined;
 
