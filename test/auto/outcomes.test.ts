@@ -51,7 +51,7 @@ test('an outage shrinks nothing', async () => {
   expectRoomFor(20, scheduler);
 });
 
-// Missed today: the cap does not stay under the level.
+// Missed today: after 2 s the cap is still 11.
 test.fails('failures past a level bring the cap under it, and it rises when they stop', async () => {
   let most = 10;
   const { clock, cap } = setup(['a', 'b'], (_, running) => (running > most ? [5, 'overload'] : [50, 'ok']));

@@ -39,14 +39,17 @@ export class Cohort {
   }
 
   get failedShare(): number {
-    return sumOf(this.flights, ({ showsOverload }) => Number(showsOverload)) / this.flights.length;
+    const failed = sumOf(this.flights, ({ showsOverload }) => Number(showsOverload));
+    return failed / (failed + sumOf(this.flights, ({ hasFailed }) => Number(!hasFailed))) || 0;
   }
 
-  /** The highest level up to which none failed. */
+  /** The highest level seen that is below all at which one failed, or 0. */
   get safeLevel(): number {
-    return Math.min(
-      ...this.flights.map(({ showsOverload, level }) => (showsOverload ? level - 1 : Infinity)),
+    const { flights } = this;
+    const failsAt = Math.min(
+      ...flights.map(({ showsOverload, level }) => (showsOverload ? level : Infinity)),
     );
+    return Math.max(...flights.map(({ level }) => (level < failsAt ? level : 0)));
   }
 
   /** How far its failed share may be from another's by chance alone: two and a half standard errors. */
