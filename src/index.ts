@@ -8,7 +8,7 @@ export {
 } from './core/api/scheduler.js';
 export type { ClassStats, Stats } from './core/api/stats.js';
 export type { Store } from './core/api/store.js';
-export type { Outcome, Settlement } from './core/capacity/settlement.js';
+export type { Outcome, Settlement } from './core/capacity/state.js';
 export { type LimitStatus, RefusedError, type SchedulerReason as RefusalReason } from './limits/refusal.js';
 export { PolicyError } from './policy/problems.js';
 export type { PolicyInput as Policy } from './policy/schema.js';

@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import { type Budget, budgetOf, heldUnder, type Payer } from '../core/admission/budgets.js';
-import type { Account } from '../core/capacity/account.js';
+import type { Account } from '../core/capacity/state.js';
 import type { Engine } from '../core/engine/engine.js';
 import type { Limit } from '../limits/limit.js';
 import type { LimitStatus } from '../limits/refusal.js';

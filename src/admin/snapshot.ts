@@ -65,8 +65,8 @@ export interface Snapshot {
 const finite = (n: number): number | null => (n === Infinity ? null : n);
 
 export function snapshotOf(engine: Engine): Snapshot {
-  const { policy, capacity, clock, sharing } = engine;
-  const { auto } = capacity.flights;
+  const { policy, clock, sharing } = engine;
+  const { auto, tokens } = engine.load;
   const stats = statsOf(engine);
   const classOf = ({
     name,
@@ -111,7 +111,7 @@ export function snapshotOf(engine: Engine): Snapshot {
     dryRun: policy.dryRun,
     concurrency: finite(stats.concurrency),
     autoCap: auto ? { cap: auto.cap, state: auto.state, reason: auto.reason, why: explainCap(auto) } : null,
-    tokens: capacity.bucket?.remaining(clock.now()) ?? null,
+    tokens: tokens ?? null,
     challenge: challengeStatsOf(engine),
     store: sharing ? { up: sharing.up, gateways: sharing.gateways, missing: sharing.missing } : null,
     waitBoundsMs: BOUNDS_MS,

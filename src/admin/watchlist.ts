@@ -1,5 +1,4 @@
-import type { Account } from '../core/capacity/account.js';
-import type { Client, LastRefusal, Queue, Ticket } from '../core/capacity/state.js';
+import type { Account, Client, LastRefusal, Queue, Ticket } from '../core/capacity/state.js';
 import type { Engine } from '../core/engine/engine.js';
 import type { Observer, Sender, TokenCounts } from '../core/engine/observer.js';
 import { Group, type Node } from '../core/tree/node.js';

@@ -1,6 +1,5 @@
 import { payerOf } from '../core/admission/ledger.js';
-import type { Account } from '../core/capacity/account.js';
-import type { Ticket } from '../core/capacity/state.js';
+import type { Account, Ticket } from '../core/capacity/state.js';
 import { Alarm } from '../util/alarm.js';
 import type { Clock } from '../util/clock.js';
 import type { Correction } from './store.js';

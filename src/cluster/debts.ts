@@ -1,4 +1,4 @@
-import type { Account } from '../core/capacity/account.js';
+import type { Account } from '../core/capacity/state.js';
 import { type Limit, wholeMs } from '../limits/limit.js';
 import type { Standing } from './store.js';
 

@@ -1,5 +1,5 @@
-import type { Capacity } from '../core/capacity/capacity.js';
 import { Queue, type Ticket, TrafficClass } from '../core/capacity/state.js';
+import type { Engine } from '../core/engine/engine.js';
 import type { Branch, Group, Node } from '../core/tree/node.js';
 import { SECOND } from '../policy/units.js';
 import { fractionOf } from '../util/hash.js';
@@ -62,7 +62,7 @@ export class Demand {
   private readonly arrivals = new Map<Node, Arrivals>();
 
   constructor(
-    private readonly capacity: Capacity,
+    private readonly engine: Engine,
     private measuredAt: number,
   ) {}
 
@@ -158,7 +158,7 @@ export class Demand {
     return [...members.keys()].filter((node) => node instanceof TrafficClass).map((cls) => measure(cls, cls));
   }
 
-  private slotsFor(requests: number, serviceMs = this.capacity.serviceMs ?? SECOND / 10): number {
+  private slotsFor(requests: number, serviceMs = this.engine.load.serviceMs ?? SECOND / 10): number {
     return (requests * Math.max(0.1, serviceMs)) / SECOND;
   }
 

@@ -11,9 +11,6 @@ import type { Ask, GatewayReport, ServerAsk } from './report.js';
 import { ServerShares } from './server-shares.js';
 import type { Bid } from './store.js';
 
-/** A bucket has to fill, however slowly. */
-const LEAST_RATE = 1e-4;
-
 /**
  * Where classes reserve slots, the top-level cap is leased in parts as well: each class's `reserve`, and the `unreserved`
  * rest. So the other classes never hold more than the rest, at all gateways together, however long their requests run.
@@ -110,7 +107,6 @@ export class Leases {
   /** Takes the caps of the policy in force. A cap that was there before keeps its lease, and a new one has none yet. */
   configure(): void {
     const { engine } = this;
-    for (const cls of engine.classes.current.values()) cls.lease = cls.reserveLease = Infinity;
     for (const server of engine.pool?.servers ?? []) server.lease = Infinity;
     const old = new Map(this.leases.map(({ name, held }) => [name, held]));
     this.leases = engine.policy.dryRun ? [] : leasesOf(engine);
@@ -272,37 +268,36 @@ export class Leases {
   }
 
   private inUseOf({ kind, cls, server }: Lease): number {
-    const { capacity, classes } = this.engine;
+    const { load, classes } = this.engine;
     if (server !== undefined) return server.load;
     if (kind === 'rate') return 0;
-    if (kind === 'slots') return (cls ?? capacity).running;
-    return cls?.runningInReserve ?? capacity.running - sumOf(classes.all, (one) => one.runningInReserve);
+    if (kind === 'slots') return (cls ?? load).running;
+    return cls?.runningInReserve ?? load.running - sumOf(classes.all, (one) => one.runningInReserve);
   }
 
   /** Puts a new amount of every lease in force. */
   private hold(amountOf: (lease: Lease) => number): void {
-    const { capacity, classes, clock } = this.engine;
     // A bucket always has room for one request, so it is by slots that a suspended rate stops them all.
     const unleased = this.isSuspended ? 0 : Infinity;
-    for (const { cls } of this.leases) if (cls !== undefined) cls.lease = unleased;
+    const classes = new Map<string, { slots: number; rate?: number; reserve?: number }>();
     for (const lease of this.leases) {
       lease.held = Math.min(lease.total, amountOf(lease));
-      const { kind, cls, server, total, refill, held } = lease;
+      const { kind, cls, server, total, held } = lease;
       if (server !== undefined) server.lease = held;
-      else if (refill !== undefined) {
-        const part = Math.max(LEAST_RATE, held / total);
-        const burst = Math.max(Math.min(1, refill.burst), refill.burst * part);
-        (cls ?? capacity).bucket?.retune({ ...refill, amount: refill.amount * part, burst }, clock.now());
-      } else if (cls !== undefined) cls[kind === 'reserve' ? 'reserveLease' : 'lease'] = held;
+      if (cls === undefined) continue;
+      classes.set(cls.name, {
+        slots: unleased,
+        ...classes.get(cls.name),
+        [kind]: kind === 'rate' ? held / total : held,
+      });
     }
-    const { reserves } = capacity;
-    reserves.configure(reserves.spare, [...classes.current.values()]);
-    reserves.unreservedLease = this.find('unreserved')?.held ?? Infinity;
+    const [rate, unreserved = Infinity] = [this.find('rate'), this.find('unreserved')?.held];
     // Requests that still run beyond a part that has shrunk must not fill the room of a reserved slot.
     const inParts = this.leases.some(({ kind, held }) => kind === 'reserve' && held > 0)
       ? sumOf(this.leases.filter(isPart), (part) => Math.max(part.held, this.inUseOf(part)))
-      : reserves.unreservedLease;
-    capacity.lease = Math.min(this.find('slots')?.held ?? (this.find('rate') ? unleased : Infinity), inParts);
+      : unreserved;
+    const slots = Math.min(this.find('slots')?.held ?? (rate ? unleased : Infinity), inParts);
+    this.engine.setCaps('store', { slots, rate: rate && rate.held / rate.total, unreserved, classes });
     this.engine.pool?.followLeases();
   }
 }

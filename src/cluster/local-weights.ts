@@ -1,6 +1,5 @@
 import type { Engine } from '../core/engine/engine.js';
 import type { Node } from '../core/tree/node.js';
-import type { Level } from '../core/tree/priorities.js';
 import { sumOf } from '../util/sum.js';
 import type { Place } from './demand.js';
 import type { Ask } from './report.js';
@@ -42,28 +41,26 @@ function totalsOf(allotted: ReadonlyMap<Ask, number>, own: ReadonlySet<Ask>): Ma
  * their parent's service here. A node that is not named is allotted a whole share at each gateway, and counts for 1.
  */
 export class LocalWeights {
-  private weighed: Node[] = [];
-
   constructor(private readonly engine: Engine) {}
 
   apply(named: ReadonlyMap<Node, Place>, own: readonly Ask[], allotted: ReadonlyMap<Ask, number>): void {
     const totals = totalsOf(allotted, new Set(own));
-    for (const node of this.weighed) if (!named.has(node)) node.reweigh(1);
-    for (const [node, place] of named) node.reweigh(partOf([totals.get(keyOf(place))]));
-    this.weighed = [...named.keys()];
-
+    const parts = new Map([...named].map(([node, place]) => [node, partOf([totals.get(keyOf(place))])]));
+    const floors = new Map<number, number>();
     const { classes, policy } = this.engine;
     const totalOf = ({ name }: { name: string }): Allotted | undefined =>
       totals.get(keyOf({ class: name, groups: [], id: -1 }));
     for (const cls of classes.all) {
-      cls.setPart(cls.settings.weightPer === 'class' ? partOf([totalOf(cls)]) : 1);
+      const { weightPer, priority } = cls.settings;
+      if (weightPer === 'class') parts.set(cls, partOf([totalOf(cls)]));
+      if (floors.has(priority)) continue;
       // The floor is the weight of the lower priorities against this one, and is scaled in the same way.
-      const level = cls.parent as Level;
-      const peers = classes.all.filter(({ settings }) => settings.priority === level.priority);
-      const lower = classes.all.filter(({ settings }) => settings.priority < level.priority);
+      const peers = classes.all.filter(({ settings }) => settings.priority === priority);
+      const lower = classes.all.filter(({ settings }) => settings.priority < priority);
       const below = policy.priorityFloor * partOf(lower.map(totalOf));
-      level.floor = below / (below + (1 - policy.priorityFloor) * partOf(peers.map(totalOf)));
+      floors.set(priority, below / (below + (1 - policy.priorityFloor) * partOf(peers.map(totalOf))));
     }
+    this.engine.setShares({ parts, floors });
   }
 
   /** Everyone counts in full. */

@@ -1,6 +1,5 @@
 import { payerOf } from '../core/admission/ledger.js';
-import type { Account } from '../core/capacity/account.js';
-import type { Client, Ticket } from '../core/capacity/state.js';
+import type { Account, Client, Ticket } from '../core/capacity/state.js';
 import { wholeMs } from '../limits/limit.js';
 import { SECOND } from '../policy/units.js';
 import type { JudgedCharge, StoreReceipt } from './receipt.js';

@@ -1,6 +1,6 @@
 import type { Payer } from '../core/admission/budgets.js';
 import { chargeOf, neededFor, payerOf } from '../core/admission/ledger.js';
-import type { Account } from '../core/capacity/account.js';
+import type { Account } from '../core/capacity/state.js';
 import { Client, type Ticket } from '../core/capacity/state.js';
 import type { Limit } from '../limits/limit.js';
 import type { Clock } from '../util/clock.js';

@@ -89,7 +89,7 @@ class StoreSharing implements Sharing {
     if (!isForStore || ticket.receipt !== undefined) this.decide(ticket, now);
     else {
       // What would be refused anyway is not worth a round trip.
-      const refusal = engine.admission.foresee(ticket, now);
+      const refusal = engine.foresee(ticket, now);
       if (refusal === undefined) this.ask(ticket);
       else {
         this.noteDemand(ticket);

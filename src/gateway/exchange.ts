@@ -1,6 +1,5 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
-import type { Outcome, Settlement } from '../core/capacity/settlement.js';
-import type { Ticket } from '../core/capacity/state.js';
+import type { Outcome, Settlement, Ticket } from '../core/capacity/state.js';
 import { type Answer, errorAnswer } from '../http/answers.js';
 import { afterReads } from '../http/batch.js';
 import { withoutWaitMark } from '../http/challenge/visitors.js';

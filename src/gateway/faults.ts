@@ -1,4 +1,4 @@
-import type { Outcome } from '../core/capacity/settlement.js';
+import type { Outcome } from '../core/capacity/state.js';
 
 /** The ways in which the gateway gives up on a request. */
 export const FAULTS = {

@@ -1,4 +1,4 @@
-import type { Outcome } from '../core/capacity/settlement.js';
+import type { Outcome } from '../core/capacity/state.js';
 
 /** The part of a request's time that may be spent waiting on its client before that time says nothing of the backend. */
 const NEGLIGIBLE = 1 / 10;

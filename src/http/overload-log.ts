@@ -1,6 +1,6 @@
-import { type CapReason, type Controller, FIRST_CAP } from '../core/capacity/auto/controller.js';
+import { type CapReason, FIRST_CAP } from '../core/capacity/auto/controller.js';
 import type { TrafficClass } from '../core/capacity/state.js';
-import type { Engine } from '../core/engine/engine.js';
+import type { Engine, Load } from '../core/engine/engine.js';
 import { formatDuration, SECOND } from '../policy/units.js';
 import { type Logger, QUIET_MS } from './sparing-log.js';
 
@@ -16,21 +16,21 @@ const CAP_REASONS: Record<CapReason, string> = {
 };
 
 /** Why an automatic cap is what it is, as a clause for the log and the dashboard. */
-export function explainCap({ cap, min, max, reason }: Controller): string {
+export function explainCap({ cap, min, max, reason }: NonNullable<Load['auto']>): string {
   if (cap === max) return "the policy's max allows no more";
   if (cap === min && min > 1) return "the policy's min allows no less";
   return CAP_REASONS[reason];
 }
 
 /** Logs large changes of an automatic cap, at most one in `QUIET_MS`. From its first fall on, they are warnings. */
-function logCap({ capacity: { flights }, onClose }: Engine, logger: Logger): void {
-  let from = flights.auto?.cap ?? FIRST_CAP;
+function logCap(engine: Engine, logger: Logger): void {
+  let from = engine.load.auto?.cap ?? FIRST_CAP;
   let level: keyof Logger = 'info';
   let quiet: NodeJS.Timeout | undefined;
 
   const report = (): void => {
     quiet = undefined;
-    const { auto } = flights;
+    const { auto } = engine.load;
     if (auto === undefined) return;
     const { cap, reason } = auto;
     if (cap < MUCH * from && from < MUCH * cap) return;
@@ -43,10 +43,10 @@ function logCap({ capacity: { flights }, onClose }: Engine, logger: Logger): voi
     quiet = setTimeout(report, QUIET_MS).unref();
   };
 
-  flights.onVerdict = () => {
+  engine.onCapVerdict = () => {
     if (quiet === undefined) report();
   };
-  onClose.push(() => clearTimeout(quiet));
+  engine.onClose.push(() => clearTimeout(quiet));
 }
 
 interface Overload {

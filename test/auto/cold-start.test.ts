@@ -14,7 +14,7 @@ function coldStart(seed, slots, clients) {
     starterPolicy(),
     {
       onProgress: (_, { engine }) => {
-        peak = Math.max(peak, engine.capacity.running);
+        peak = Math.max(peak, engine.load.running);
       },
     },
   );

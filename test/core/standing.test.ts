@@ -56,7 +56,7 @@ it('gives nothing to a client that keeps being refused', () => {
 
 it('gives nothing while the queue is inside the backend', () => {
   const { engine, visit, wait, isRegular } = setup({ capacity: { concurrency: 'auto' } });
-  const queuing = vi.spyOn(engine.capacity, 'isBackendQueuing', 'get').mockReturnValue(false);
+  const queuing = vi.spyOn(engine.backend.capacity, 'isBackendQueuing', 'get').mockReturnValue(false);
   visit('quick');
   visit('slow', 200);
   queuing.mockReturnValue(true);

@@ -149,7 +149,7 @@ describe('shared slots', () => {
   });
 
   test('are not leased under auto', async () => {
-    const fleet = setupFleet(2, { capacity: { concurrency: { max: 64 } } });
+    const fleet = setupFleet(2, { capacity: { concurrency: { min: 64 } } });
     await fleet.clock.advance(1000);
     expect(fleet.gateways.map((gateway) => gateway.stats().concurrency)).toEqual([64, 64]);
   });

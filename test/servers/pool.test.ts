@@ -18,7 +18,13 @@ function poolOf(sizes, rest = {}) {
     for (let index = 0; index < count; index++) pool.choose(true, []).load++;
     return pool.servers.map(({ load }) => load);
   };
-  return { clock, pool, fill, capacity: engine.capacity, update: (next) => pool.update(policyOf(next)) };
+  return {
+    clock,
+    pool,
+    fill,
+    capacity: engine.backend.capacity,
+    update: (next) => pool.update(policyOf(next)),
+  };
 }
 
 const times = (count, action) => Array.from({ length: count }, action);

@@ -42,7 +42,7 @@ function histogram({ counts, totalMs }: Durations): Sample[] {
 
 /** No label holds a client or a group, so the number of series depends on the classes alone. */
 export function readingsOf(engine: Engine): Reading[] {
-  const { classes, capacity, clients, groups, clock, sharing } = engine;
+  const { classes, load, clients, groups, clock, sharing } = engine;
   const metric = (name: string, type: Reading['type'], help: string, read: () => Sample[]): Reading => ({
     name,
     type,
@@ -140,9 +140,9 @@ export function readingsOf(engine: Engine): Reading[] {
       perClass((cls) => cls.bucket?.remaining(clock.now())),
     ),
     metric('tokens', 'gauge', 'What is left in the global bucket.', () =>
-      capacity.bucket ? [sample(capacity.bucket.remaining(clock.now()))] : [],
+      load.tokens === undefined ? [] : [sample(load.tokens)],
     ),
-    metric('concurrency', 'gauge', 'The cap on requests that hold a slot.', () => [sample(capacity.cap)]),
+    metric('concurrency', 'gauge', 'The cap on requests that hold a slot.', () => [sample(load.cap)]),
     metric('clients', 'gauge', 'Clients that are remembered.', () => [sample(clients.size)]),
     metric('regulars', 'gauge', 'Remembered clients that have earned standing.', () => [
       sample(clients.regulars),

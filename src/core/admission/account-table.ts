@@ -1,6 +1,6 @@
 import { MINUTE, SECOND } from '../../policy/units.js';
 import { Chain } from '../../util/list.js';
-import type { Account } from '../capacity/account.js';
+import type { Account } from '../capacity/state.js';
 
 /** The tiers, in the order in which they are forgotten. */
 const SEEN_ONCE = 0;

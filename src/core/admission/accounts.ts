@@ -1,7 +1,6 @@
 import type { Limit } from '../../limits/limit.js';
 import type { Policy } from '../../policy/schema.js';
-import { Account } from '../capacity/account.js';
-import { Client, Queue, Ticket, type TrafficClass } from '../capacity/state.js';
+import { Account, Client, Queue, Ticket, type TrafficClass } from '../capacity/state.js';
 import { AccountTable } from './account-table.js';
 
 /** How many idle queues in groups a client keeps, with their credit or debt, while there is room for them. */

@@ -4,7 +4,7 @@ import { SlidingCounter } from '../../limits/sliding-counter.js';
 import { SlidingLog } from '../../limits/sliding-log.js';
 import { TokenBucket } from '../../limits/token-bucket.js';
 import { fractionOf } from '../../util/hash.js';
-import { type Account, isFull } from '../capacity/account.js';
+import { type Account, isFull } from '../capacity/state.js';
 
 const OPENERS: Record<Limit['algorithm'], (limit: Limit, now: number, key: string) => Balance> = {
   'token-bucket': (limit, now) => new TokenBucket(limit, now),

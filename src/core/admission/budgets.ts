@@ -1,5 +1,5 @@
 import { type Balance, type Limit, wholeMs } from '../../limits/limit.js';
-import type { Account } from '../capacity/account.js';
+import type { Account } from '../capacity/state.js';
 import { isUnder, retunedBalanceOf } from './balances.js';
 import { NEVER } from './ledger.js';
 

@@ -14,22 +14,20 @@ const rivalsOf = ({ parent, waiting }: Node): number =>
   (parent as Branch).waitingMembers + (waiting > 0 ? 0 : 1);
 
 /** A queue's part of its class's service, and its class's part of all, if everyone who waits now goes on waiting. */
-function sharesOf(queue: Queue, { all, priorityFloor }: Classes): [number, number] {
+function sharesOf(queue: Queue, classes: Classes): [number, number] {
   const { cls } = queue;
   let member: Node = queue;
   let inClass = 1 / rivalsOf(queue);
   for (; member.parent !== cls; inClass /= rivalsOf(member)) member = member.parent as Branch;
 
   const weight = cls.weightWith(rivalsOf(member));
-  const higher = new Set<number>();
-  let allWeight = weight;
-  for (const other of all) {
-    if (other === cls || other.waiting === 0) continue;
-    const { priority } = other.settings;
-    if (priority > cls.settings.priority) higher.add(priority);
-    else if (priority === cls.settings.priority) allWeight += other.weightWith(other.waitingMembers);
-  }
-  return [inClass, (weight / allWeight) * priorityFloor ** higher.size];
+  const { priority } = cls.settings;
+  const waiting = classes.weightsWaiting();
+  const own = cls.waiting > 0 ? cls.weightWith(cls.waitingMembers) : 0;
+  const others = Math.max(0, (waiting.get(priority) ?? 0) - own);
+  let higher = 0;
+  for (const other of waiting.keys()) higher += Number(other > priority);
+  return [inClass, (weight / (weight + others)) * classes.priorityFloor ** higher];
 }
 
 /** Estimates how long a request's queue takes to drain. Each cap is shared out as the tree would, and the tightest decides. */

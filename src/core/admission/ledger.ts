@@ -1,9 +1,7 @@
 import { type Booking, type Limit, wholeMs } from '../../limits/limit.js';
 import { type LimitStatus, type Refusal, refusalOf } from '../../limits/refusal.js';
 import { HOUR } from '../../policy/units.js';
-import type { Account } from '../capacity/account.js';
-import type { Settlement } from '../capacity/settlement.js';
-import type { Ticket } from '../capacity/state.js';
+import type { Account, Settlement, Ticket } from '../capacity/state.js';
 import { balanceOf, pruneBalances, retunedBalanceOf } from './balances.js';
 
 /** The wait that a request is given when no wait would help. */

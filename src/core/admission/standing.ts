@@ -2,10 +2,9 @@ import type { Refusal } from '../../limits/refusal.js';
 import { type Policy, usesStanding } from '../../policy/schema.js';
 import type { Capacity } from '../capacity/capacity.js';
 import type { Classes } from '../capacity/classes.js';
-import type { Outcome } from '../capacity/settlement.js';
+import type { Outcome } from '../capacity/state.js';
 import { type Client, NEVER, type Ticket, type TrafficClass } from '../capacity/state.js';
 import type { AccountTable } from './account-table.js';
-import { Calm } from './calm.js';
 
 /** A queue that empties within this many service times is not worth the name. */
 const BRIEF = 8;
@@ -18,6 +17,54 @@ const SMOOTHING = 1 / 32;
  * come back find the next class still calm, and a few lucky visits must not be enough for them.
  */
 const MOST_PER_VISIT = 1 / 5;
+
+/**
+ * A clock that runs while there is no queue worth the name. It stops when a queue forms. If that queue is soon gone,
+ * the clock makes up the time; otherwise the spell was an overload, and its time is lost.
+ */
+class Calm {
+  /** When the last overload ended. */
+  overloadedAt = -Infinity;
+  private lostMs = 0;
+  isQueued = false;
+  /** The present spell, if there is one: when it began, and until when it is known to last. */
+  private since: number | undefined = undefined;
+  private until = 0;
+
+  get isStopped(): boolean {
+    return this.since !== undefined;
+  }
+
+  /** All the calm time so far, in whole milliseconds. */
+  read(now: number): number {
+    return Math.floor((this.since ?? now) - this.lostMs);
+  }
+
+  /** Whether there has been no overload from `time` until now. A spell is one when it outlasts `briefMs`. */
+  hasHeldSince(time: number, now: number, briefMs: number): boolean {
+    if (this.overloadedAt > time) return false;
+    return this.since === undefined || Math.max(now, this.until) - this.since <= briefMs;
+  }
+
+  observe(isQueued: boolean, now: number, briefMs: number): void {
+    if (this.isQueued) this.until = Math.max(this.until, now);
+    if (this.since !== undefined && now >= this.until && !(isQueued && this.isQueued)) {
+      if (this.until - this.since > briefMs) {
+        this.lostMs += this.until - this.since;
+        this.overloadedAt = this.until;
+      }
+      this.since = undefined;
+    }
+    this.isQueued = isQueued;
+    if (isQueued) this.since ??= now;
+  }
+
+  /** Stops the clock for a while, whether or not there is a queue. */
+  stopFor(ms: number, now: number): void {
+    this.since ??= now;
+    this.until = Math.max(this.until, now + ms);
+  }
+}
 
 const capsClients = ({ settings }: TrafficClass): boolean =>
   settings.pace !== undefined || settings.clientConcurrency < Infinity;
@@ -34,7 +81,7 @@ export class Standing {
   isUsed = false;
   private isAutomatic = false;
   private usualMs = 0;
-  private isAnyStopped = false;
+  private queuedClasses = 0;
   private readonly overall = new Calm();
   private readonly backend = new Calm();
   private readonly byClass = new WeakMap<TrafficClass, Calm>();
@@ -50,7 +97,7 @@ export class Standing {
     this.isAutomatic = typeof policy.capacity.concurrency === 'object';
     // Time that nobody watches is not known to be calm.
     if (!this.isUsed) this.overall.observe(true, now, 0);
-    this.isAnyStopped = true;
+    this.queuedClasses = this.classes.all.filter((cls) => this.calmOf(cls).isQueued).length;
   }
 
   /** Whether a client is a regular, or would be one if it came now. */
@@ -60,20 +107,22 @@ export class Standing {
   }
 
   /** Looks at the queues, once all that could start has started. */
-  observe(waiting: number, now: number): void {
+  observe(now: number): void {
+    const { classes, backend, overall } = this;
+    for (let cls = classes.takeChanged(); cls !== undefined; cls = classes.takeChanged())
+      this.observeClass(cls, now);
     const { isBackendQueuing } = this.capacity;
-    if (waiting === 0 && !isBackendQueuing && !this.isAnyStopped) return;
-    const { briefMs } = this;
-    let isAnyQueued = isBackendQueuing;
-    for (const cls of this.classes.all) {
-      // Requests that only their own client's cap holds back are no sign of an overload.
-      const isQueued = capsClients(cls) ? cls.members.size > 0 : cls.waiting > 0 || cls.shortQueues > 0;
-      this.calmOf(cls).observe(isQueued, now, briefMs);
-      isAnyQueued ||= isQueued;
-    }
-    this.backend.observe(isBackendQueuing, now, 0);
-    this.overall.observe(isAnyQueued, now, briefMs);
-    this.isAnyStopped = this.overall.isStopped;
+    const isAnyQueued = isBackendQueuing || this.queuedClasses > 0;
+    if (isBackendQueuing || backend.isStopped) backend.observe(isBackendQueuing, now, 0);
+    if (isAnyQueued || overall.isStopped) overall.observe(isAnyQueued, now, this.briefMs);
+  }
+
+  private observeClass(cls: TrafficClass, now: number): void {
+    // Requests that only their own client's cap holds back are no sign of an overload.
+    const isQueued = capsClients(cls) ? cls.members.size > 0 : cls.waiting > 0 || cls.shortQueues > 0;
+    const calm = this.calmOf(cls);
+    this.queuedClasses += Number(isQueued) - Number(calm.isQueued);
+    if (isQueued || calm.isStopped) calm.observe(isQueued, now, this.briefMs);
   }
 
   onArrival({ queue: { client } }: Ticket, now: number): void {
@@ -86,7 +135,6 @@ export class Standing {
     // A class that refuses instead of queuing is overloaded all the same.
     this.calmOf(cls).stopFor(2 * this.briefMs, now);
     this.overall.stopFor(2 * this.briefMs, now);
-    this.isAnyStopped = true;
   }
 
   /** Hears how the backend did with a request, just before its slot is freed. */
@@ -94,6 +142,7 @@ export class Standing {
     if (outcome !== 'ok' || (status ?? 0) >= 500) return;
     const { client, cls } = ticket.queue;
     const heldMs = now - ticket.startedAt;
+    this.observeClass(cls, now);
     this.usualMs += this.usualMs === 0 ? heldMs : (heldMs - this.usualMs) * SMOOTHING;
     if (this.clients.isRegular(client)) return;
     if (capsClients(cls) && (client.waiting > 0 || ticket.startedAt - ticket.arrivedAt > this.briefMs))

@@ -1,7 +1,7 @@
 import { show } from '../../policy/problems.js';
 import { isCost, MOST_GROUP_LEVELS } from '../../policy/rules-schema.js';
 import type { Store } from '../api/store.js';
-import type { Settlement } from '../capacity/settlement.js';
+import type { Settlement } from '../capacity/state.js';
 import { NO_GROUP } from '../tree/node.js';
 
 const OUTCOMES: readonly unknown[] = ['ok', 'overload', 'ignore'];

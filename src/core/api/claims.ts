@@ -1,8 +1,7 @@
 import { AsyncResource } from 'node:async_hooks';
 import { type LimitStatus, RefusedError } from '../../limits/refusal.js';
 import { watchAbort } from '../../util/abort-watch.js';
-import type { Settlement } from '../capacity/settlement.js';
-import type { Ticket } from '../capacity/state.js';
+import type { Settlement, Ticket } from '../capacity/state.js';
 import type { Engine } from '../engine/engine.js';
 import { checkAmount, checkSettlement } from './arguments.js';
 import { Holder, Nesting, WatchedPromise } from './nesting.js';

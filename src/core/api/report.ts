@@ -1,4 +1,4 @@
-import type { Settlement } from '../capacity/settlement.js';
+import type { Settlement } from '../capacity/state.js';
 import { checkAmount, checkSettlement } from './arguments.js';
 
 /** A function by which work says what is known of it, for `holder` to settle when it ends. Later calls overwrite earlier fields. */

@@ -23,7 +23,7 @@ export interface Stats {
   store?: { up: boolean; gateways: number; missing: number };
 }
 
-export function statsOf({ dispatcher, capacity, clients, classes, sharing }: Engine): Stats {
+export function statsOf({ load, clients, classes, sharing }: Engine): Stats {
   const rows = [...classes.current.values()].map(({ name, settings, waiting, running, counters }) => {
     const { decisions, refused, wouldRefuse } = counters;
     return [
@@ -39,10 +39,10 @@ export function statsOf({ dispatcher, capacity, clients, classes, sharing }: Eng
     ];
   });
   return {
-    queued: dispatcher.waiting,
-    running: capacity.running,
+    queued: load.waiting,
+    running: load.running,
     clients: clients.size,
-    concurrency: capacity.cap,
+    concurrency: load.cap,
     classes: Object.fromEntries(rows),
     ...(sharing && { store: { up: sharing.up, gateways: sharing.gateways, missing: sharing.missing } }),
   };

@@ -2,6 +2,7 @@
 
 import { Tally } from '../../util/tally.js';
 import type { Node } from '../tree/node.js';
+import type { Classes } from './classes.js';
 import type { Queue, Ticket, TrafficClass } from './state.js';
 
 /** Keeps a class's `backlog` up to date, if it has one, after a request has joined or left a queue. */
@@ -13,22 +14,44 @@ export function countInBacklog(queue: Queue, by: 1 | -1): void {
   if (cls.arrivals.size === 0) cls.backlog = undefined;
 }
 
-/**
- * Of the lowest priority, the class with most waiting per unit of weight loses. In it the member with most waiting
- * does, and so on down to a queue, which loses its newest request. Something must be waiting.
- */
-export function mostExpendable(classes: readonly TrafficClass[]): Ticket {
-  const load = (cls: TrafficClass): number => cls.waiting / cls.weightWith(cls.waitingMembers);
-  const isWorse = (a: TrafficClass, b: TrafficClass): boolean =>
-    (b.settings.priority - a.settings.priority || load(a) - load(b)) > 0;
-  const cls = classes
-    .filter(({ waiting }) => waiting > 0)
-    .reduce((worst, one) => (isWorse(one, worst) ? one : worst));
-  if (cls.backlog === undefined) {
-    cls.backlog = new Tally();
-    for (const { queue } of cls.arrivals) countInBacklog(queue, 1);
+const loadOf = (cls: TrafficClass): number => cls.waiting / cls.weightWith(cls.waitingMembers);
+const worstFirst = (a: TrafficClass, b: TrafficClass): number =>
+  a.settings.priority - b.settings.priority || loadOf(b) - loadOf(a);
+
+/** Chooses the request to drop. */
+export class Overflow {
+  /** The classes that had most waiting at the last scan, worst first, and how far they have been worked through. */
+  private worst: TrafficClass[] = [];
+  private place = 0;
+  private dropsLeft = 0;
+
+  constructor(private readonly classes: Classes) {}
+
+  /**
+   * Of the lowest priority, the class with most waiting per unit of weight loses. In it the member with most waiting
+   * does, and so on down to a queue, which loses its last request. Something must be waiting.
+   */
+  mostExpendable(): Ticket {
+    const cls = this.worstClass();
+    if (cls.backlog === undefined) {
+      cls.backlog = new Tally();
+      for (const { queue } of cls.arrivals) countInBacklog(queue, 1);
+    }
+    const queue = cls.backlog.heaviest().at(-1) as Queue;
+    // Where every member has one request, the newest of all goes.
+    return (cls.waiting === cls.waitingMembers ? cls.arrivals.last : queue.first?.ahead) as Ticket;
   }
-  const queue = cls.backlog.heaviest().at(-1) as Queue;
-  // Where every member has one request, the newest of all goes.
-  return (cls.waiting === cls.waitingMembers ? cls.arrivals.last : queue.first?.ahead) as Ticket;
+
+  private worstClass(): TrafficClass {
+    if (this.dropsLeft-- > 0) {
+      const [cls, next] = [this.worst[this.place], this.worst[this.place + 1]];
+      const worse =
+        cls && next && (cls.waiting === 0 || worstFirst(next, cls) < 0) ? this.worst[++this.place] : cls;
+      if (worse?.waiting) return worse;
+    }
+    this.worst = this.classes.all.filter(({ waiting }) => waiting > 0).sort(worstFirst);
+    this.place = 0;
+    this.dropsLeft = this.classes.scanLasts;
+    return this.worst[0] as TrafficClass;
+  }
 }

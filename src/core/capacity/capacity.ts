@@ -1,13 +1,12 @@
+import type { Refill } from '../../limits/limit.js';
 import { bucketFor, type TokenBucket } from '../../limits/token-bucket.js';
 import type { Policy } from '../../policy/schema.js';
 import { SECOND } from '../../policy/units.js';
-import { Activity } from './activity.js';
 import { Flights, slotsBeside } from './flights.js';
 import { clientHasSlot, paceOf, paceWait } from './per-client.js';
-import { Reserves } from './reserves.js';
+import { Activity, Reserves } from './reserves.js';
 import { refillOf } from './settings.js';
-import type { Outcome } from './settlement.js';
-import type { Queue, Ticket, TrafficClass } from './state.js';
+import type { Outcome, Queue, Ticket, TrafficClass } from './state.js';
 
 /** How much of an average service time the newest request makes up. */
 const SMOOTHING = 1 / 4;
@@ -17,7 +16,7 @@ function smooth(average: number | undefined, sample: number): number {
 }
 
 /** What a gateway's servers can take just now. */
-export interface ServerRoom {
+interface ServerRoom {
   /** The sum of their own caps. */
   slots: number;
   /** The part of the policy's cap that falls to those which are up. */
@@ -26,6 +25,38 @@ export interface ServerRoom {
   stuck: number;
   /** How many are in full use. */
   count: number;
+}
+
+/** What a gateway may use of some caps that it shares with others. One that is left out is all its own. */
+interface Lease {
+  slots?: number;
+  /** The part of the rate, from 0 to 1. */
+  rate?: number;
+}
+
+/** Who may lower the policy's caps, and what each says. An automatic cap is the backend's own affair. */
+export interface Caps {
+  servers: ServerRoom;
+  store: Lease & {
+    /** How many of the slots may go to requests that are in no class's reserve. */
+    unreserved?: number;
+    classes?: ReadonlyMap<string, Lease & { reserve?: number }>;
+  };
+}
+
+/** A bucket has to fill, however slowly. */
+const LEAST_RATE = 1e-4;
+
+function lendBucket(
+  bucket: TokenBucket | undefined,
+  refill: Refill | undefined,
+  lease: Lease,
+  now: number,
+): void {
+  if (refill === undefined || lease.rate === undefined) return;
+  const part = Math.max(LEAST_RATE, lease.rate);
+  const burst = Math.max(Math.min(1, refill.burst), refill.burst * part);
+  bucket?.retune({ ...refill, amount: refill.amount * part, burst }, now);
 }
 
 /**
@@ -45,6 +76,8 @@ export class Capacity {
   private averageMs = Number.NaN;
   private fixed = Infinity;
   private leased = Infinity;
+  private refill: Refill | undefined = undefined;
+  private classes: readonly TrafficClass[] = [];
   private serverRoom: ServerRoom = { slots: Infinity, part: 1, stuck: 0, count: 1 };
   /** Whether anything learns from the requests in the backend. */
   private isFollowed = false;
@@ -56,22 +89,37 @@ export class Capacity {
     this.flights.configure(fairness === 'time', typeof concurrency === 'number' ? undefined : concurrency);
     this.isFollowed = fairness === 'time' || typeof concurrency !== 'number';
     this.applyCaps();
-    this.bucket = bucketFor(refillOf(capacity), this.bucket, now);
+    this.classes = classes;
+    this.refill = refillOf(capacity);
+    this.bucket = bucketFor(this.refill, this.bucket, now);
     this.reserves.configure(capacity.reserve, classes);
     this.timed = fairness === 'time';
     this.changedAt = now;
   }
 
-  /** With a store, the slots that this gateway has leased. */
-  set lease(slots: number) {
-    this.leased = slots;
+  setCaps<Source extends keyof Caps>(source: Source, caps: Caps[Source], now: number): void {
+    if (source === 'servers') this.followServers(caps as Caps['servers']);
+    else this.followLeases(caps as Caps['store'], now);
     this.applyCaps();
   }
 
-  set servers(room: ServerRoom) {
+  private followServers(room: ServerRoom): void {
     if (room.count !== this.serverRoom.count) this.flights.auto?.forgetCeilings();
     this.serverRoom = room;
-    this.applyCaps();
+  }
+
+  private followLeases(leases: Caps['store'], now: number): void {
+    const { reserves, classes } = this;
+    this.leased = leases.slots ?? Infinity;
+    lendBucket(this.bucket, this.refill, leases, now);
+    for (const cls of classes) {
+      const lease = leases.classes?.get(cls.name) ?? {};
+      cls.lease = lease.slots ?? Infinity;
+      cls.reserveLease = lease.reserve ?? Infinity;
+      lendBucket(cls.bucket, cls.settings.refill, lease, now);
+    }
+    reserves.unreservedLease = leases.unreserved ?? Infinity;
+    reserves.configure(reserves.spare, classes);
   }
 
   /** The least of the caps that are given, and not found. */

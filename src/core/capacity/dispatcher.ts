@@ -164,6 +164,7 @@ export class Dispatcher {
   private count(queue: Queue, by: 1 | -1): void {
     const { cls } = queue;
     if (queue.waiting === (by > 0 ? 1 : 0)) cls.waitingQueues += by;
+    this.turns.classes.noteChange(cls);
     if (cls.backlog !== undefined) countInBacklog(queue, by);
     this.capacity.activity.change(queue.client, by, 0);
   }
@@ -185,6 +186,7 @@ export class Dispatcher {
     if (wait === 0) return false;
     this.holds.add(node, now + wait);
     this.tree.suspend(node);
+    this.noteChange(node);
     this.turns.drop(node);
     return true;
   }
@@ -194,5 +196,10 @@ export class Dispatcher {
     if (!this.holds.has(node)) return;
     this.holds.delete(node);
     this.tree.resume(node);
+    this.noteChange(node);
+  }
+
+  private noteChange(node: Queue | TrafficClass): void {
+    this.turns.classes.noteChange('cls' in node ? node.cls : node);
   }
 }

@@ -1,6 +1,6 @@
-// The four records that tie a request to its client and its class. They point at each other, so they share a file.
+// The records that tie a request to its client and its class. They point at each other, so they share a file.
 
-import type { Limit } from '../../limits/limit.js';
+import type { Balance, Limit } from '../../limits/limit.js';
 import type { Receipt, Refusal } from '../../limits/refusal.js';
 import type { TokenBucket } from '../../limits/token-bucket.js';
 import { Chain } from '../../util/list.js';
@@ -8,9 +8,8 @@ import type { Tally } from '../../util/tally.js';
 import { type Branch, ClassNode, Node } from '../tree/node.js';
 import type { Turn } from '../tree/tree.js';
 import type { Trend } from '../tree/trend.js';
-import { Account, isFull } from './account.js';
 import { Counters } from './counters.js';
-import type { Flight } from './flights.js';
+import type { Flight } from './flight.js';
 import type { ClassSettings } from './settings.js';
 import type { Timing } from './slow/timings.js';
 
@@ -25,6 +24,19 @@ export type TicketState = 'waiting' | 'running' | 'slotless' | 'returning' | 're
 
 /** A slot of its class's reserve, of the top-level reserve, or of the rest, which all classes share. */
 export type SlotKind = 'class' | 'spare' | 'shared';
+
+/** What a request's work says about the backend's health. */
+export type Outcome = 'ok' | 'overload' | 'ignore';
+
+/** What is known of a request only once it has run. */
+export interface Settlement {
+  /** The true cost. Without it the estimate stands. */
+  cost?: number | undefined;
+  outcome?: Outcome | undefined;
+  /** The response's status and the size of its body. */
+  status?: number | undefined;
+  bytes?: number | undefined;
+}
 
 /** One request on its way through the scheduler. */
 export class Ticket implements Turn {
@@ -144,6 +156,37 @@ export interface LastRefusal {
   dryRun: boolean;
 }
 
+const NO_BALANCES: readonly Balance[] = [];
+
+/** Whoever has balances under limits: a client, or an outermost group. There can be 100,000, so each field counts. */
+export class Account {
+  /** Its requests that have not ended: waiting, running, or open without a slot. */
+  open = 0;
+  balances: readonly Balance[] = NO_BALANCES;
+
+  /** Its place in its table. */
+  tier = 0;
+  previous: this | undefined = undefined;
+  next: this | undefined = undefined;
+  listedAt: number;
+
+  constructor(
+    readonly key: string,
+    readonly firstSeen: number,
+  ) {
+    this.listedAt = firstSeen;
+  }
+
+  /** Whether forgetting it would hand it no budget that it has not got anyway. */
+  hasFullBudgets(now: number): boolean {
+    return this.balances.every((balance) => isFull(balance, now));
+  }
+}
+
+export function isFull(balance: Balance<{ burst: number }>, now: number): boolean {
+  return balance.remaining(now) >= balance.terms.burst;
+}
+
 /** All that is remembered of one client. It stands apart from the tree, since it spans classes and groups. */
 export class Client extends Account {
   waiting = 0;
@@ -178,6 +221,10 @@ export class TrafficClass extends ClassNode {
   /** How many wait below each of its nodes. It is counted only from when a request must be dropped until none waits. */
   backlog: Tally<Node> | undefined = undefined;
   waitingQueues = 0;
+  /** No wait in it runs out before this, and no review is due. */
+  expiresAt = Infinity;
+  /** Whether it is among `Classes.changed`. */
+  hasChanged = false;
   /** The nodes, itself among them, whose queues stand or were lately short; how many are short; and when they were last reviewed. */
   readonly trends = new Map<Node, Trend>();
   shortQueues = 0;

@@ -11,21 +11,13 @@ import { SECOND } from '../../policy/units.js';
 import { Alarm } from '../../util/alarm.js';
 import type { Clock } from '../../util/clock.js';
 import { Accounts } from '../admission/accounts.js';
-import { Admission } from '../admission/admission.js';
-import { Challengeable } from '../admission/challengeable.js';
 import { Ledger } from '../admission/ledger.js';
-import { reviewInterval, ShortQueues } from '../admission/short-queues.js';
 import { Standing } from '../admission/standing.js';
-import type { Account } from '../capacity/account.js';
-import { mostExpendable } from '../capacity/backlog.js';
-import { Capacity } from '../capacity/capacity.js';
-import { Dispatcher } from '../capacity/dispatcher.js';
-import { withoutCaps } from '../capacity/settings.js';
-import type { Outcome, Settlement } from '../capacity/settlement.js';
-import type { Ticket, TrafficClass } from '../capacity/state.js';
-import { Turns } from '../capacity/turns.js';
-import { NO_GROUP } from '../tree/node.js';
-import { Decisions } from './decisions.js';
+import type { Controller } from '../capacity/auto/controller.js';
+import type { Caps } from '../capacity/capacity.js';
+import type { Account, Outcome, Settlement, Ticket, TrafficClass } from '../capacity/state.js';
+import { NO_GROUP, type Node } from '../tree/node.js';
+import { Backend } from './backend.js';
 import type { Observer } from './observer.js';
 import type { LeasedServers, Sharing } from './sharing.js';
 
@@ -42,25 +34,84 @@ export interface Details {
   challengeAfter?: number | undefined;
 }
 
+/** How full the backend is just now. */
+export interface Load {
+  readonly waiting: number;
+  readonly running: number;
+  /** The cap on `running`. */
+  readonly cap: number;
+  /** What is left of the top-level rate, if there is one. */
+  readonly tokens: number | undefined;
+  /** How long a request holds a slot, once one has. */
+  readonly serviceMs: number | undefined;
+  readonly auto: Readonly<Pick<Controller, 'cap' | 'min' | 'max' | 'state' | 'reason'>> | undefined;
+}
+
+/** With a store, the part of each one's service that this gateway is to give. Whatever is not named counts in full. */
+export interface Shares {
+  /** Of classes, groups and queues. */
+  parts: ReadonlyMap<Node, number>;
+  /** What `priorityFloor` comes to here, below each priority. */
+  floors: ReadonlyMap<number, number>;
+}
+
+/** Decisions on tickets, kept until the state is consistent and their owners can be told. */
+class Decisions {
+  /** Only the first `count` are pending. The array keeps its length, since shrinking one is slow. */
+  private readonly tickets: (Ticket | undefined)[] = [];
+  private count = 0;
+  private announcing = false;
+
+  add(ticket: Ticket): void {
+    this.tickets[this.count++] = ticket;
+  }
+
+  /** Tells owners of the decisions made, in order. Decisions that they cause join the same run. */
+  announce(): void {
+    if (this.count === 0 || this.announcing) return;
+    this.announcing = true;
+    try {
+      for (let index = 0; index < this.count; index++) {
+        const ticket = this.tickets[index];
+        this.tickets[index] = undefined;
+        if (ticket === undefined || ticket.state === 'returning') continue;
+        const { onDecision } = ticket;
+        ticket.onDecision = undefined;
+        onDecision?.();
+      }
+      this.count = 0;
+    } finally {
+      this.announcing = false;
+    }
+  }
+}
+
 /**
  * The way of a request, without promises, for the fronts and the simulator to drive:
  *
  *     limits ──> client's queue ──> dispatcher ──> (the caller's work) ──> settle
  *
+ * The engine keeps what belongs to the policy: accounts, balances and standing. The queues and the capacity are its
+ * `Backend`'s, which others read only by `load` and change only by `update`, `setWeight`, `setCaps` and `setShares`.
+ *
  * Each public method makes its change, starts whatever can now start, and only then tells the tickets' owners.
  * So an owner may call back in, and always finds a consistent state.
  */
 export class Engine {
-  readonly capacity = new Capacity();
-  private readonly turns = new Turns(this.capacity);
-  readonly dispatcher = new Dispatcher(this.capacity, this.turns, (ticket, now) =>
-    this.refuseInDebt(ticket, now),
-  );
-  readonly classes = this.turns.classes;
   readonly accounts = new Accounts();
   readonly clients = this.accounts.clients;
   readonly groups = this.accounts.groups;
-  readonly standing = new Standing(this.clients, this.classes, this.capacity);
+  readonly ledger = new Ledger();
+  private readonly decisions = new Decisions();
+  private readonly backend = new Backend(this.ledger, {
+    turnAway: (ticket, now) => this.refuseInDebt(ticket, now),
+    onStart: (ticket, now) => this.noteStart(ticket, now),
+    onRetake: (ticket) => this.decisions.add(ticket),
+    drop: (ticket, reason, now) => this.drop(ticket, reason, now),
+    onOverload: (cls, isOverloaded) => this.onOverload?.(cls, isOverloaded),
+  });
+  readonly classes = this.backend.classes;
+  readonly standing = new Standing(this.clients, this.classes, this.backend.capacity);
   /** Called once each, when `close` has drained or given up. */
   readonly onClose: (() => void)[] = [];
   observer: Observer | undefined = undefined;
@@ -70,24 +121,7 @@ export class Engine {
   /** In a gateway, the servers whose caps `sharing` shares. */
   pool: LeasedServers | undefined = undefined;
   closing = false;
-  readonly ledger = new Ledger();
-  readonly admission = new Admission(this.ledger, this.capacity, this.dispatcher, this.classes);
-  private readonly shortQueues = new ShortQueues(
-    this.capacity,
-    this.dispatcher,
-    (ticket, now) => this.drop(ticket, 'timeout', now),
-    (cls, isOverloaded) => {
-      this.overloadedClasses += isOverloaded ? 1 : -1;
-      this.onOverload?.(cls, isOverloaded);
-    },
-  );
-  private overloadedClasses = 0;
-  private readonly challengeable = new Challengeable();
-  private readonly decisions = new Decisions();
   private readonly alarm: Alarm;
-  /** No waiting request times out before this, and no queue is to be reviewed. */
-  private expiresAt = Infinity;
-  private returning = 0;
   private onDrained: (() => void)[] = [];
 
   constructor(
@@ -96,6 +130,21 @@ export class Engine {
   ) {
     this.alarm = new Alarm(clock, () => this.advance(clock.now()));
     this.update(policy);
+  }
+
+  get waiting(): number {
+    return this.backend.dispatcher.waiting;
+  }
+
+  get load(): Load {
+    const { running, cap, bucket, serviceMs, flights } = this.backend.capacity;
+    const tokens = bucket?.remaining(this.clock.now());
+    return { waiting: this.waiting, running, cap, tokens, serviceMs, auto: flights.auto };
+  }
+
+  /** Hears when an automatic cap may have changed. It may not call back in. */
+  set onCapVerdict(listener: () => void) {
+    this.backend.capacity.flights.onVerdict = listener;
   }
 
   /** Takes a request in. If the ticket comes back still waiting, set its `onDecision`. */
@@ -113,11 +162,14 @@ export class Engine {
     if (this.standing.isUsed) this.standing.onArrival(ticket, now);
     ticket.kind = details?.kind ?? '';
     ticket.challengeAfter = details?.challengeAfter;
-    if (this.capacity.timed) this.capacity.activity.see(ticket.queue.client, now);
+    if (this.backend.capacity.timed) this.backend.capacity.activity.see(ticket.queue.client, now);
     this.observer?.onArrival(ticket, details?.userAgent);
 
     // A timer may be late, and this request must not be judged against those that should have gone by now.
-    if (this.alarm.isDue(now)) this.startAndExpire(now);
+    if (this.alarm.isDue(now)) {
+      this.sharing?.checkLeases(now);
+      this.backend.advance(now);
+    }
     if (this.closing) this.refuse(ticket, refusalOf('closing', SECOND), now);
     else if (this.sharing !== undefined) this.sharing.judge(ticket, now);
     else this.admit(ticket, now);
@@ -153,7 +205,7 @@ export class Engine {
   noteCallerLeft(ticket: Ticket): void {
     const now = this.clock.now();
     if (ticket.state === 'running' && ticket.startedAt - ticket.arrivedAt > now - ticket.startedAt)
-      this.shortQueues.onLoss(ticket, now);
+      this.backend.shortQueues.onLoss(ticket, now);
   }
 
   /**
@@ -182,9 +234,7 @@ export class Engine {
   /** Gets a slotless request a slot again, ahead of the queue. If it is left returning, set its `onDecision`. */
   retakeSlot(ticket: Ticket): void {
     if (ticket.state !== 'slotless') return;
-    ticket.state = 'returning';
-    ticket.queue.cls.returning.push(ticket);
-    this.returning++;
+    this.backend.retake(ticket);
     this.advance(this.clock.now());
   }
 
@@ -194,12 +244,12 @@ export class Engine {
    */
   lendSlot(host: Ticket, ticket: Ticket): number {
     const now = this.clock.now();
-    const wait = this.sharing?.asking.has(ticket) ? 1 : this.capacity.tokenWait(ticket, now);
+    const wait = this.sharing?.asking.has(ticket) ? 1 : this.backend.capacity.tokenWait(ticket, now);
     if (wait > 0) return wait;
     if (!this.refuseInDebt(ticket, now)) {
-      this.dispatcher.withdraw(ticket);
-      this.capacity.spend(ticket.queue, ticket.cost, now);
-      this.dispatcher.surcharge(host, ticket.cost);
+      this.backend.dispatcher.withdraw(ticket);
+      this.backend.capacity.spend(ticket.queue, ticket.cost, now);
+      this.backend.dispatcher.surcharge(host, ticket.cost);
       ticket.state = 'slotless';
       ticket.startedAt = now;
       this.noteStart(ticket, now);
@@ -218,36 +268,43 @@ export class Engine {
     this.observer?.onReset(account);
   }
 
+  /** Adds to the charge of a request's turn, and not to its cost. */
+  surcharge(ticket: Ticket, cost: number): void {
+    this.backend.dispatcher.surcharge(ticket, cost);
+  }
+
   /** Puts a whole new policy in force. Queues and balances are kept. */
   update(policy: Policy): void {
     const now = this.clock.now();
-    if (policy.fairness !== this.policy.fairness) this.turns.tree.restart(this.classes.all);
     this.policy = policy;
     this.ledger.changedAt = now;
     this.accounts.configure(policy.client);
+    this.backend.configure(policy, now);
     this.standing.configure(policy, now);
-    this.admission.dryRun = policy.dryRun;
-    const inForce = policy.dryRun ? withoutCaps(policy) : policy;
-    this.classes.configure(inForce, now);
-    this.capacity.configure(inForce, [...this.classes.current.values()], now);
-    this.turns.reset();
     this.adoptOrphans();
     this.accounts.retire(this.classes.removed);
     this.sharing?.configure();
-    this.expiresAt = now;
     this.reconsider();
+  }
+
+  /** Lowers the policy's caps to what a source allows. It may be called in the middle of a dispatch, so it starts nothing: `reconsider` does. */
+  setCaps<Source extends keyof Caps>(source: Source, caps: Caps[Source]): void {
+    this.backend.capacity.setCaps(source, caps, this.clock.now());
+  }
+
+  setShares({ parts, floors }: Shares): void {
+    this.classes.setShares(parts, floors);
   }
 
   /** Starts whatever a change of caps lets start. */
   reconsider(): void {
-    this.dispatcher.wakeAll();
+    this.backend.dispatcher.wakeAll();
     this.advance(this.clock.now());
   }
 
   /** Changes a class's weight until the next `update`. */
   setWeight(name: string, weight: number): void {
-    this.classes.setWeight(name, weight);
-    this.turns.reset();
+    this.backend.setWeight(name, weight);
     this.sharing?.publishWeight(name, weight);
     this.advance(this.clock.now());
   }
@@ -280,144 +337,70 @@ export class Engine {
 
   /** Puts a request in its queue, or refuses it. This and `refuse` are steps: the caller must `advance` after them. */
   admit(ticket: Ticket, now: number): void {
-    const refusal = this.admission.judge(ticket, now);
+    const refusal = this.backend.admission.judge(ticket, now);
     if (refusal === undefined) this.enqueue(ticket, now);
     else this.refuse(ticket, refusal, now);
   }
 
+  /** Says why a request could not join its queue even if its limits let it. */
+  foresee(ticket: Ticket, now: number): Refusal | undefined {
+    return this.backend.admission.foresee(ticket, now);
+  }
+
   private enqueue(ticket: Ticket, now: number): void {
-    if (ticket.limits.length > 0 || ticket.queue.client.balances.length > 0) this.ledger.spend(ticket, now);
+    const { client, cls } = ticket.queue;
+    if (ticket.limits.length > 0 || client.balances.length > 0) this.ledger.spend(ticket, now);
     if (ticket.wouldRefuse !== undefined) {
-      ticket.queue.cls.counters.wouldRefuse++;
-      ticket.queue.client.lastRefusal = { refusal: ticket.wouldRefuse, at: now, dryRun: true };
+      cls.counters.wouldRefuse++;
+      client.lastRefusal = { refusal: ticket.wouldRefuse, at: now, dryRun: true };
       this.accounts.markRefused(ticket, now);
     }
-    this.dispatcher.add(ticket);
-    const { settings } = ticket.queue.cls;
-    this.expiresAt = Math.min(this.expiresAt, now + settings.maxWait, now + reviewInterval(settings));
-    if (ticket.challengeAfter !== undefined) {
-      this.challengeable.add(ticket);
-      this.expiresAt = Math.min(this.expiresAt, now + ticket.challengeAfter);
-    }
-    if (settings.depth === 0) this.startOrRefuse(ticket, now);
-    if (this.dispatcher.waiting > this.policy.queue.total) this.makeRoom(now);
-  }
-
-  private makeRoom(now: number): void {
-    const before = this.dispatcher.waiting;
-    this.startAll(now);
-    if (this.dispatcher.waiting === before) this.drop(mostExpendable(this.classes.all), 'queue-full', now);
-  }
-
-  /** Under `depth: 0` nothing waits. A request that seemed able to start may not, since its own arrival counts against a reserve. */
-  private startOrRefuse(ticket: Ticket, now: number): void {
-    this.startAll(now);
-    if (ticket.state === 'waiting') this.drop(ticket, 'limit', now);
+    this.sharing?.checkLeases(now);
+    this.backend.enqueue(ticket, now);
   }
 
   advance(now: number): void {
-    this.startAndExpire(now);
-    if (this.dispatcher.waiting > 0) this.alarm.ringBy(Math.min(this.dispatcher.nextAt, this.expiresAt), now);
-    else if (this.overloadedClasses > 0 && !this.closing) this.alarm.ringBy(this.expiresAt, now);
-    else this.rest();
-    if (this.standing.isUsed) this.standing.observe(this.dispatcher.waiting, now);
+    const { backend, alarm } = this;
+    this.sharing?.checkLeases(now);
+    backend.advance(now);
+    const { waiting } = this;
+    const nextAt = this.closing && waiting === 0 ? Infinity : backend.nextAt;
+    if (nextAt < Infinity) alarm.ringBy(nextAt, now);
+    else alarm.clear();
+    if (this.closing && waiting === 0 && backend.capacity.running === 0 && !this.sharing?.asking.size)
+      for (const drained of this.onDrained.splice(0)) drained();
+    if (this.standing.isUsed) this.standing.observe(now);
     if (this.classes.removed.length > 0) this.forgetDrainedClasses();
     this.decisions.announce();
   }
 
   /** A removed class is kept until its requests have ended, and its overload with them. */
   private forgetDrainedClasses(): void {
-    const { classes, accounts } = this;
-    const drained = classes.removed.filter((cls) => cls.shortQueues === 0 && accounts.takeDrained(cls));
-    if (drained.length === 0) return;
-    classes.forget(drained);
-    this.turns.reset();
-  }
-
-  private rest(): void {
-    this.alarm.clear();
-    this.expiresAt = Infinity;
-    this.challengeable.clear();
-    if (this.closing && this.capacity.running === 0 && !this.sharing?.asking.size)
-      for (const drained of this.onDrained.splice(0)) drained();
-  }
-
-  private startAndExpire(now: number): void {
-    const { capacity } = this;
-    if (this.dispatcher.waiting > 0 && capacity.flights.auto && capacity.silentAt <= now)
-      capacity.letOneIn(now);
-    if (capacity.hasSlot) this.startAll(now);
-    if (this.expiresAt <= now) this.expire(now);
-  }
-
-  private expire(now: number): void {
-    for (const ticket of this.challengeable.takeDue(now))
-      if (this.admission.isBehindOthers(ticket)) this.drop(ticket, 'challenged', now);
-    this.expiresAt = this.challengeable.nextAt;
-    for (const cls of this.classes.all) {
-      const { arrivals, settings } = cls;
-      while (arrivals.first !== undefined && arrivals.first.arrivedAt + settings.maxWait <= now) {
-        this.drop(arrivals.first, 'timeout', now);
-      }
-      const reviewAt = this.shortQueues.expire(cls, now);
-      const timeoutAt = (arrivals.first?.arrivedAt ?? Infinity) + settings.maxWait;
-      this.expiresAt = Math.min(this.expiresAt, reviewAt, timeoutAt);
-    }
-    this.startAll(now);
-  }
-
-  private startAll(now: number): void {
-    this.sharing?.checkLeases(now);
-    if (this.returning > 0) this.startReturning(now);
-    while (this.capacity.hasSlot) {
-      const ticket = this.dispatcher.dispatch(now);
-      if (ticket === undefined) return;
-      ticket.state = 'running';
-      this.noteStart(ticket, now);
-    }
+    const drained = this.classes.removed.filter(
+      (cls) => cls.shortQueues === 0 && this.accounts.takeDrained(cls),
+    );
+    if (drained.length > 0) this.backend.forget(drained);
   }
 
   private noteStart(ticket: Ticket, now: number): void {
     const { counters } = ticket.queue.cls;
     counters.decisions.served++;
     counters.waits.add(now - ticket.arrivedAt);
-    this.shortQueues.onStart(ticket, now);
+    this.backend.shortQueues.onStart(ticket, now);
     this.observer?.onStart(ticket, now);
     this.decisions.add(ticket);
   }
 
-  private startReturning(now: number): void {
-    const { capacity } = this;
-    for (const cls of this.classes.byPriority) {
-      for (const ticket of cls.returning) {
-        if (!capacity.hasSlot) return;
-        if (!capacity.mayRetake(ticket.queue)) continue;
-        this.leaveSlot(ticket, now, 'ignore');
-        capacity.takeSlot(ticket, now);
-        ticket.state = 'running';
-        this.decisions.add(ticket);
-      }
-    }
-  }
-
-  /** Makes a running or returning request slotless. */
   private leaveSlot(ticket: Ticket, now: number, outcome: Outcome, status?: number): void {
-    if (ticket.state === 'returning') {
-      ticket.queue.cls.returning.remove(ticket);
-      this.returning--;
-    } else if (ticket.state === 'running') {
-      if (this.standing.isUsed) this.standing.onAnswer(ticket, outcome, status, now);
-      this.capacity.freeSlot(ticket, outcome, this.dispatcher.waiting, now);
-      if (ticket.timed) this.dispatcher.recharge(ticket, ticket.heldMs);
-      this.dispatcher.wake(ticket.queue);
-    }
-    ticket.state = 'slotless';
+    if (this.standing.isUsed && ticket.state === 'running')
+      this.standing.onAnswer(ticket, outcome, status, now);
+    this.backend.leaveSlot(ticket, outcome, now);
   }
 
   private abandon(ticket: Ticket, now: number): void {
     if (!this.sharing?.withdraw(ticket)) {
-      this.shortQueues.onLoss(ticket, now);
-      this.dispatcher.withdraw(ticket);
+      this.backend.shortQueues.onLoss(ticket, now);
+      this.backend.dispatcher.withdraw(ticket);
     }
     ticket.queue.cls.counters.decisions.abandoned++;
   }
@@ -432,9 +415,9 @@ export class Engine {
     if (difference === 0) return;
     ticket.settledCost = cost;
     this.ledger.correctCost(ticket, difference, now, booking);
-    this.capacity.spend(ticket.queue, difference, now);
-    if (!ticket.timed) this.dispatcher.recharge(ticket, cost);
-    this.dispatcher.wake(ticket.queue);
+    this.backend.capacity.spend(ticket.queue, difference, now);
+    if (!ticket.timed) this.backend.dispatcher.recharge(ticket, cost);
+    this.backend.dispatcher.wake(ticket.queue);
   }
 
   /** Limits are checked on arrival, by estimates. Without this, a whole queue would run on a budget that is long spent. */
@@ -442,19 +425,19 @@ export class Engine {
     if (!this.ledger.hasOverruns || this.policy.dryRun) return false;
     const refusal = this.ledger.checkDebt(ticket, now);
     if (refusal === undefined) return false;
-    this.admission.drop(ticket, 'limit', now);
+    this.backend.admission.drop(ticket, 'limit', now);
     this.refuse(ticket, refusal, now);
     return true;
   }
 
   private drop(ticket: Ticket, reason: RefusalReason, now: number): void {
-    this.refuse(ticket, this.admission.drop(ticket, reason, now), now);
+    this.refuse(ticket, this.backend.admission.drop(ticket, reason, now), now);
   }
 
   refuse(ticket: Ticket, given: Refusal, now: number): void {
     const isChallenged = ticket.challengeAfter !== undefined && isForQueue(given);
     const refusal = isChallenged ? refusalOf('challenged', given.retryAfterMs) : given;
-    if (isForQueue(given) && given.reason !== 'challenged') this.shortQueues.onLoss(ticket, now);
+    if (isForQueue(given) && given.reason !== 'challenged') this.backend.shortQueues.onLoss(ticket, now);
     ticket.refusal = refusal;
     ticket.queue.client.lastRefusal = { refusal, at: now, dryRun: false };
     ticket.queue.cls.counters.decisions[refusal.reason]++;
@@ -472,10 +455,10 @@ export class Engine {
     const orphans = removed.flatMap((cls) => [...cls.arrivals]);
     if (orphans.length === 0) return;
     const tickets = [...heir.arrivals, ...orphans].sort((a, b) => a.arrivedAt - b.arrivedAt);
-    for (const ticket of tickets) this.dispatcher.withdraw(ticket);
+    for (const ticket of tickets) this.backend.dispatcher.withdraw(ticket);
     for (const ticket of tickets) {
       this.accounts.move(ticket, heir);
-      this.dispatcher.add(ticket);
+      this.backend.dispatcher.add(ticket);
     }
   }
 }

@@ -1,6 +1,5 @@
 import type { Refusal } from '../../limits/refusal.js';
-import type { Account } from '../capacity/account.js';
-import type { Ticket } from '../capacity/state.js';
+import type { Account, Ticket } from '../capacity/state.js';
 
 export interface Sender {
   client: string;

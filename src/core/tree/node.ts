@@ -32,6 +32,11 @@ export class Node extends Flow {
     this.weight = weight;
   }
 
+  /** With a store, says what part of its service this gateway is to give. */
+  setPart(part: number): void {
+    this.reweigh(part);
+  }
+
   /** The keys of the groups above it, outermost first. */
   get groups(): string[] {
     return this.parent instanceof Group ? [...this.parent.groups, this.parent.key] : [];
@@ -89,8 +94,7 @@ export class ClassNode extends Branch {
     this.reweigh(weight * this.part);
   }
 
-  /** With a store, says what part of its service this gateway is to give. */
-  setPart(part: number): void {
+  override setPart(part: number): void {
     this.part = part;
     this.reweigh(this.given * part);
   }

@@ -1,5 +1,4 @@
-import type { Settlement } from '../../core/capacity/settlement.js';
-import type { Ticket } from '../../core/capacity/state.js';
+import type { Settlement, Ticket } from '../../core/capacity/state.js';
 import type { Engine } from '../../core/engine/engine.js';
 import type { Gate } from '../../http/gate.js';
 import type { Headers } from '../../http/incoming.js';

@@ -60,7 +60,7 @@ export class TokenMeter extends Meter {
     this.call.prompt.end();
     // It costs no tokens, but answers that are too long to wait for must not be a way to hold slots for nothing.
     if (result === 'upstream-timeout' && this.ticket.state === 'running')
-      engine.dispatcher.surcharge(this.ticket, gate.slotPrice.of(this.heldMs));
+      engine.surcharge(this.ticket, gate.slotPrice.of(this.heldMs));
     super.stop(result);
   }
 

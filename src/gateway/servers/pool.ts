@@ -244,6 +244,6 @@ export class ServerPool implements LeasedServers {
     }
     // Servers that give no size of their own are taken to share the policy's total equally.
     const part = slots < Infinity ? 1 : inUse / listed;
-    this.engine.capacity.servers = { slots, part, stuck, count: up || inUse };
+    this.engine.setCaps('servers', { slots, part, stuck, count: up || inUse });
   }
 }

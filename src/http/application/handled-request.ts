@@ -1,7 +1,7 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { Holder, Nesting } from '../../core/api/nesting.js';
 import type { SettlementCollector } from '../../core/api/report.js';
-import type { Outcome, Settlement } from '../../core/capacity/settlement.js';
+import type { Outcome, Settlement } from '../../core/capacity/state.js';
 import type { Answer } from '../answers.js';
 import { cut, onResponseOver } from '../departure.js';
 import type { Gate } from '../gate.js';

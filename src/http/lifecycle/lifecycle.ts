@@ -1,6 +1,5 @@
 import type { Decision } from '../../core/capacity/counters.js';
-import type { Outcome, Settlement } from '../../core/capacity/settlement.js';
-import type { Ticket } from '../../core/capacity/state.js';
+import type { Outcome, Settlement, Ticket } from '../../core/capacity/state.js';
 import type { Refusal } from '../../limits/refusal.js';
 import { type Answer, internalError } from '../answers.js';
 import { afterReads } from '../batch.js';

@@ -1,5 +1,4 @@
-import type { Outcome, Settlement } from '../../core/capacity/settlement.js';
-import type { Ticket } from '../../core/capacity/state.js';
+import type { Outcome, Settlement, Ticket } from '../../core/capacity/state.js';
 import type { Gate } from '../gate.js';
 import { discountWaiting } from '../outcome.js';
 import { ClientWait, type Direction, type WaitingRequest } from './client-wait.js';
@@ -32,7 +31,7 @@ export class Slot implements WaitingRequest {
   }
 
   get isContended(): boolean {
-    return this.gate.engine.dispatcher.waiting > this.ticket.queue.client.waiting;
+    return this.gate.engine.waiting > this.ticket.queue.client.waiting;
   }
 
   onOutOfPatience(): void {
@@ -71,7 +70,7 @@ export class Slot implements WaitingRequest {
     const waitedMs = this.wait?.reset() ?? 0;
     if (!this.isHeld) return outcome;
     const heldMs = engine.clock.now() - ticket.startedAt;
-    if (waitedMs > 0) engine.dispatcher.surcharge(ticket, slotPrice.of(waitedMs));
+    if (waitedMs > 0) engine.surcharge(ticket, slotPrice.of(waitedMs));
     const told = discountWaiting(outcome, waitedMs, heldMs);
     if (told === 'ok') slotPrice.learn(ticket.settledCost, heldMs - waitedMs);
     return told;

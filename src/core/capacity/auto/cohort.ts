@@ -1,5 +1,5 @@
 import { sumOf } from '../../../util/sum.js';
-import type { Flight } from '../flights.js';
+import type { Flight } from '../flight.js';
 
 /** Enough requests to tell twice the time from the same, unless their lengths vary very much. Then a cohort grows. */
 const SIZE = 32;

@@ -1,5 +1,5 @@
 import { SECOND } from '../../../policy/units.js';
-import type { Flight } from '../flights.js';
+import type { Flight } from '../flight.js';
 import { Ceiling } from './ceiling.js';
 import { Cohort, Comparison } from './cohort.js';
 

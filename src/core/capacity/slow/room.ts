@@ -1,5 +1,5 @@
 import type { Chain } from '../../../util/list.js';
-import type { Flight } from '../flights.js';
+import type { Flight } from '../flight.js';
 import { Spectrum } from './spectrum.js';
 
 /** A request is quick if the longest that are running take this many times as long. */
@@ -39,6 +39,8 @@ export class Room {
   private quickMs = 0;
   private shown = { slots: 0, until: 0 };
   private lookedAt = 0;
+  /** Of the slow ones that have ended since then. */
+  private longestEndedMs = 0;
   private startsSinceLook = 0;
 
   /** `running` is all that runs, oldest first. Its owner keeps it up to date. */
@@ -91,7 +93,10 @@ export class Room {
   }
 
   end(flight: Flight, now: number): void {
-    if (flight.isSlow) this.slowRunning--;
+    if (flight.isSlow) {
+      this.slowRunning--;
+      this.longestEndedMs = Math.max(this.longestEndedMs, flight.lengthAt(now));
+    }
     if (flight.hasFailed || flight.isIgnored) return;
     if (flight.expectedMs === 0) this.started.add(flight.ms, now);
     if (flight.ms <= Math.min(this.slowMs, this.longestMs / 4)) this.noteQuick(flight.kind, now);
@@ -125,6 +130,8 @@ export class Room {
   private look(now: number): void {
     const { running, started } = this;
     this.longestMs *= Math.exp((this.lookedAt - now) / (2 * ABOUT * this.longestMs)) || 0;
+    this.longestMs = Math.max(this.longestMs, this.longestEndedMs);
+    this.longestEndedMs = 0;
     this.lookedAt = now;
     this.startsSinceLook = 0;
     for (let flight = running.first; flight !== undefined; flight = flight.next) {
