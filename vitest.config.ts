@@ -1,5 +1,32 @@
+import { readdirSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { defineConfig } from 'vitest/config';
 
+/** A mocked module, and the browser that is closed after a file, must not reach the next file. */
+const NEEDS_ISOLATION = /vi\.mock\(|support\/browser\.js/;
+const ISOLATED = readdirSync(join(import.meta.dirname, 'test'), { recursive: true, encoding: 'utf8' })
+  .map((file) => `test/${file}`)
+  .filter((file) => file.endsWith('.test.ts'))
+  .filter((file) => NEEDS_ISOLATION.test(readFileSync(join(import.meta.dirname, file), 'utf8')));
+
+const TIMEOUTS = { testTimeout: 60_000, hookTimeout: 60_000 };
+
 export default defineConfig({
-  test: { include: ['test/**/*.test.ts'], maxWorkers: 2, testTimeout: 60_000, hookTimeout: 60_000 },
+  test: {
+    // One more than two cores, since a test on real sockets mostly waits.
+    maxWorkers: 3,
+    // Starting a process and loading the source into it takes longer than most files' tests do.
+    projects: [
+      {
+        test: {
+          ...TIMEOUTS,
+          name: 'shared',
+          include: ['test/**/*.test.ts'],
+          exclude: ISOLATED,
+          isolate: false,
+        },
+      },
+      { test: { ...TIMEOUTS, name: 'isolated', include: ISOLATED } },
+    ],
+  },
 });

@@ -3,4 +3,7 @@
 // since the policy is yet to be read.
 if (process.argv[2] === 'serve') process.on('SIGHUP', () => {});
 
-await import('./program.js');
+const { run } = await import('./program.js');
+const code = await run(process.argv.slice(2));
+// A command may have set a code of its own.
+process.exitCode ??= code;

@@ -1,46 +1,40 @@
 import { createRequire } from 'node:module';
 import { Command, CommanderError } from 'commander';
 import { PolicyError, printable } from '../policy/problems.js';
-import { checkCommand } from './check/index.js';
-import { demoCommand } from './demo/index.js';
-import { explainCommand } from './explain.js';
-import { initCommand } from './init.js';
-import { replayCommand } from './replay.js';
-import { serveCommand } from './serve.js';
-import { simulateCommand } from './simulate.js';
-import { tuneCommand } from './tune/index.js';
 
 const FAILED = 1;
 const BAD_INPUT = 2;
 
-const { version, description } = createRequire(import.meta.url)('../../package.json') as Record<
-  string,
-  string
->;
-const program = new Command('fairlane').description(`${description}.`).version(`${version}`).exitOverride();
-const commands = [
-  demoCommand(),
-  serveCommand(),
-  initCommand(),
-  checkCommand(),
-  explainCommand(),
-  simulateCommand(),
-  replayCommand(),
-  tuneCommand(),
-];
-for (const command of commands) program.addCommand(command.exitOverride());
+/** Loading is most of a short command's time, so each one's modules are loaded only when it is needed. */
+const COMMANDS = new Map<string, () => Promise<Command>>([
+  ['demo', async () => (await import('./demo/index.js')).demoCommand()],
+  ['serve', async () => (await import('./serve.js')).serveCommand()],
+  ['init', async () => (await import('./init.js')).initCommand()],
+  ['check', async () => (await import('./check/index.js')).checkCommand()],
+  ['explain', async () => (await import('./explain.js')).explainCommand()],
+  ['simulate', async () => (await import('./simulate.js')).simulateCommand()],
+  ['replay', async () => (await import('./replay.js')).replayCommand()],
+  ['tune', async () => (await import('./tune/index.js')).tuneCommand()],
+]);
 
-try {
-  await program.parseAsync();
-} catch (error) {
-  if (error instanceof CommanderError) {
+const manifest: { version: string; description: string } = createRequire(import.meta.url)(
+  '../../package.json',
+);
+
+/** Runs a command line, and gives its exit code. */
+export async function run(args: string[]): Promise<number> {
+  const program = new Command('fairlane').description(`${manifest.description}.`).version(manifest.version);
+  const named = COMMANDS.get(args[0] ?? '');
+  // Help lists every command, and a misspelt one is compared with them all.
+  for (const load of named ? [named] : COMMANDS.values()) program.addCommand((await load()).exitOverride());
+  try {
+    await program.exitOverride().parseAsync(args, { from: 'user' });
+    return 0;
+  } catch (error) {
     // Commander has said it already.
-    process.exitCode = error.exitCode === 0 ? 0 : BAD_INPUT;
-  } else if (error instanceof PolicyError) {
-    console.error(error.message);
-    process.exitCode = BAD_INPUT;
-  } else {
-    console.error(`error: ${printable((error as Error).message)}`);
-    process.exitCode = FAILED;
+    if (error instanceof CommanderError) return error.exitCode === 0 ? 0 : BAD_INPUT;
+    const isBadInput = error instanceof PolicyError;
+    console.error(isBadInput ? error.message : `error: ${printable((error as Error).message)}`);
+    return isBadInput ? BAD_INPUT : FAILED;
   }
 }

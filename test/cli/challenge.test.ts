@@ -2,7 +2,7 @@ import { expect, it } from 'vitest';
 import { parse } from 'yaml';
 import { warningsOf } from '../../src/cli/warnings.js';
 import { parsePolicy } from '../../src/policy/parse.js';
-import { fairlane, fileWith } from '../support/cli.js';
+import { fileWith, inProcess } from '../support/cli.js';
 import { echo, gatewayFor } from '../support/http.js';
 import { BROWSER, earnPass } from '../support/puzzles.js';
 
@@ -15,7 +15,7 @@ rules: [{ match: { pass: true }, class: holders }, { match: { path: /health }, e
 const AS_BROWSER = Object.entries(BROWSER).flatMap(([name, value]) => ['-H', `${name}: ${value}`]);
 
 async function output(...args) {
-  const { stdout, stderr } = await fairlane([...args, '--config', fileWith(POLICY)]);
+  const { stdout, stderr } = await inProcess([...args, '--config', fileWith(POLICY)]);
   expect(stdout + stderr).not.toContain('hunter2');
   return stdout;
 }

@@ -5,14 +5,14 @@ import { sharesOf } from '../../src/cli/check/shares.js';
 import { warningsOf } from '../../src/cli/warnings.js';
 import { classSettingsOf } from '../../src/core/capacity/settings.js';
 import { parsePolicy } from '../../src/policy/parse.js';
-import { fairlane, fileWith } from '../support/cli.js';
+import { fileWith, inProcess } from '../support/cli.js';
 
 const policyOf = (fields) => parsePolicy(parse(`{ ${fields} }`), 'file');
 const SLOTS = 'capacity: { concurrency: 10 }';
 
 describe('check', () => {
   it('finds nothing wrong with the starter policy', async () => {
-    const { code, stdout } = await fairlane(['check', '--json']);
+    const { code, stdout } = await inProcess(['check', '--json']);
     expect(code).toBe(0);
     expect(JSON.parse(stdout)).toMatchObject({
       classes: { default: { share: expect.closeTo(8 / 15), queue: { targetMs: 500, autoTarget: true } } },
@@ -25,7 +25,7 @@ describe('check', () => {
     const file = fileWith(`
       queue: { target: 2s }
       classes: { paid: {}, jobs: { queue: { target: unlimited } }, bots: { queue: { depth: 0 } } }`);
-    expect((await fairlane(['check', '--config', file])).stdout).toContain(`
+    expect((await inProcess(['check', '--config', file])).stdout).toContain(`
   class jobs: 100 per client may wait up to 10s; never kept short
   class bots: nothing waits
   other classes: 100 per client may wait up to 10s; 2s in a queue that will not drain
@@ -33,7 +33,7 @@ describe('check', () => {
   });
 
   it('states a bound on connections', async () => {
-    const { stdout } = await fairlane(['check', '--config', fileWith('maxConnections: 300')]);
+    const { stdout } = await inProcess(['check', '--config', fileWith('maxConnections: 300')]);
     expect(stdout).toContain('at most 300 connections');
   });
 
@@ -42,7 +42,7 @@ describe('check', () => {
       limits: [500/h]
       classes: { paid: { weight: 3, limits: [{ rate: 10MB/24h, algorithm: sliding-log, refund: 304 }] } }
       rules: [{ match: { path: /a }, class: paid, limits: [0/s] }]`);
-    const { code, stdout } = await fairlane(['check', '--config', file]);
+    const { code, stdout } = await inProcess(['check', '--config', file]);
     expect(code).toBe(0);
     expect(stdout).toMatch(/^paid +3 +class +75.0% +75.0%$/m);
     expect(stdout.match(/lets 500 through at once, and 500 more within each 1h/g)).toHaveLength(1);
@@ -58,7 +58,7 @@ describe('check', () => {
       limits: [{ rate: 9/h, per: group }]
       classes: { hooks: { priority: 1, capacity: { reserve: 2 } } }
       rules: [{ match: { path: /hooks }, class: hooks, group: [] }]`);
-    const { stdout } = await fairlane(['check', '--config', file]);
+    const { stdout } = await inProcess(['check', '--config', file]);
     expect(stdout).toMatch(/^hooks +1 +1 +class +92.0% +92.0% +2$/m);
     expect(stdout).toMatch(/they keep 10.0% of the service/);
     expect(stdout).toContain('client.group: header:x-org > network > client\n  rules[0]: no group');
@@ -69,7 +69,7 @@ describe('check', () => {
   it('reads address files', async () => {
     const file = fileWith('rules: [{ match: { ip: { file: exits.txt } }, cost: 2 }]');
     fileWith('192.0.2.1\nnonsense\n', 'exits.txt', dirname(file));
-    const result = await fairlane(['check', '--config', file]);
+    const result = await inProcess(['check', '--config', file]);
     expect(result).toMatchObject({ code: 2, stdout: '', stderr: expect.stringMatching(/exits.txt:2/) });
   });
 });

@@ -1,5 +1,5 @@
 import { expect, it } from 'vitest';
-import { fairlane, fileWith } from '../support/cli.js';
+import { fileWith, inProcess } from '../support/cli.js';
 
 const POLICY = `
 client: { key: [header:x-api-key, query:token, ip], trustProxy: [10.0.0.0/8] }
@@ -10,7 +10,7 @@ rules:
   - { match: { client: hunter2 }, class: paid }
   - { match: { host: api.test, path: /search*, method: POST }, cost: 5, limits: [{ name: search, rate: 9/s }] }`;
 
-const explain = (...args) => fairlane(['explain', '--config', fileWith(POLICY), ...args]);
+const explain = (...args) => inProcess(['explain', '--config', fileWith(POLICY), ...args]);
 const json = async (running) => JSON.parse((await running).stdout);
 
 it('gives the class, cost, rules and limits of a request', async () => {
@@ -53,7 +53,7 @@ it.each([
   ['newcomers', ['--newcomer']],
   ['crawlers', ['--newcomer', '-H', 'User-Agent: GPTBot/1.2']],
 ])('finds the class %s in the starter policy', async (name, args) => {
-  expect((await json(fairlane(['explain', '/', '--json', ...args]))).class).toBe(name);
+  expect((await json(inProcess(['explain', '/', '--json', ...args]))).class).toBe(name);
 });
 
 it('gives the groups and the priority, where the policy has any', async () => {
@@ -61,17 +61,17 @@ it('gives the groups and the priority, where the policy has any', async () => {
     client: { group: [header:x-org-token, network] }
     classes: { default: { priority: -1 } }`);
   const args = ['explain', '/', '--config', file, '--ip', '192.0.2.9', '-H', 'X-Org-Token: hunter2'];
-  const { stdout } = await fairlane(args);
+  const { stdout } = await inProcess(args);
   expect(stdout).toMatch(/^group +header:x-org-token=sha256:\w{16} > 192.0.2.0\/24$/m);
   expect(stdout).toMatch(/^priority -1$/m);
-  expect(await json(fairlane([...args, '--json']))).toMatchObject({
+  expect(await json(inProcess([...args, '--json']))).toMatchObject({
     group: [expect.stringContaining('sha256:'), '192.0.2.0/24'],
     priority: -1,
   });
 });
 
 it('refuses a client that is both new and regular', async () => {
-  const { code, stderr } = await fairlane(['explain', '/', '--newcomer', '--regular']);
+  const { code, stderr } = await inProcess(['explain', '/', '--newcomer', '--regular']);
   expect(code).not.toBe(0);
   expect(stderr).toContain('cannot be used with');
 });
@@ -83,6 +83,6 @@ it('takes a peer on a Unix socket', async () => {
 it('names the limits that a preflight spends', async () => {
   const policy = fileWith('{ cors: [https://app.example], limits: [4/h] }');
   const headers = ['-H', 'Origin: https://app.example', '-H', 'Access-Control-Request-Method: PUT'];
-  const running = fairlane(['explain', '/', '--config', policy, '-X', 'OPTIONS', ...headers, '--json']);
+  const running = inProcess(['explain', '/', '--config', policy, '-X', 'OPTIONS', ...headers, '--json']);
   expect(await json(running)).toMatchObject({ limits: [{ name: 'all-1h-preflight' }] });
 });

@@ -5,7 +5,7 @@ import { parse } from 'yaml';
 import { replaySettings } from '../../src/cli/replay-options.js';
 import { parsePolicy } from '../../src/policy/parse.js';
 import { withServersCap } from '../../src/policy/server-caps.js';
-import { fairlane, fileWith, ROOT } from '../support/cli.js';
+import { fairlane, fileWith, inProcess, ROOT } from '../support/cli.js';
 
 const upstream = (first, second) =>
   `upstream: [{ url: "http://127.0.0.1:1", concurrency: ${first} }, { url: "http://127.0.0.1:2", concurrency: ${second} }]`;
@@ -36,7 +36,7 @@ test("reserves need no other cap than the servers', and must fit in it", () => {
 test('check shows the servers and their health check, and counts their caps', async () => {
   const file = fileWith(`${upstream(2, 6)}\nhealth: { path: /ok }\nclasses: { default: { priority: 1 } }`);
   const [text, json] = await Promise.all(
-    [[], ['--json']].map((more) => fairlane(['check', '-c', file, ...more])),
+    [[], ['--json']].map((more) => inProcess(['check', '-c', file, ...more])),
   );
   expect(text.stdout).toContain('Servers, with 8 slots in all:\n  http://127.0.0.1:1: 2 at a time\n');
   expect(text.stdout).toContain('GET /ok every 2s');
@@ -47,7 +47,7 @@ test("simulate takes the servers' caps as it takes capacity.concurrency", async 
   const [ofServers, ofCapacity] = await Promise.all(
     [upstream(1, 3), 'capacity: { concurrency: 4 }'].map(async (policy) => {
       const scenario = join(ROOT, 'examples/scenarios/flood.yaml');
-      return JSON.parse((await fairlane(['simulate', scenario, '-c', fileWith(policy), '--json'])).stdout);
+      return JSON.parse((await inProcess(['simulate', scenario, '-c', fileWith(policy), '--json'])).stdout);
     }),
   );
   expect(ofServers.groups).toEqual(ofCapacity.groups);

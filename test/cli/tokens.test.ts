@@ -1,7 +1,7 @@
 import { expect, it } from 'vitest';
 import { warningsOf } from '../../src/cli/warnings.js';
 import { parsePolicy } from '../../src/policy/parse.js';
-import { fairlane, fileWith } from '../support/cli.js';
+import { fileWith, inProcess } from '../support/cli.js';
 
 const POLICY = `
 capacity: { concurrency: 2 }
@@ -12,7 +12,7 @@ rules:
   - { match: { path: /search }, cost: 5, costField: [usage.a + usage.b, total] }
   - { match: { path: /health }, tokens: false }`;
 
-const run = async (...args) => (await fairlane([...args, '-c', fileWith(POLICY)])).stdout;
+const run = async (...args) => (await inProcess([...args, '-c', fileWith(POLICY)])).stdout;
 
 it('check says what a request costs, and whose Host is sent', async () => {
   const text = await run('check');

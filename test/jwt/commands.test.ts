@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { fairlane, fileWith } from '../support/cli.js';
+import { fileWith, inProcess } from '../support/cli.js';
 import { inSeconds, jwksServer, signingKey } from '../support/tokens.js';
 
 const key = signingKey('ES256', 'one');
@@ -13,7 +13,7 @@ const API = {
   ],
 };
 const run = (policy, command, ...args) =>
-  fairlane([command, ...args, '--config', fileWith(JSON.stringify({ ...API, ...policy }))]);
+  inProcess([command, ...args, '--config', fileWith(JSON.stringify({ ...API, ...policy }))]);
 const json = async (...args) => JSON.parse((await run(...args, '--json')).stdout);
 const showing = async (claims) => ['-H', `Authorization: Bearer ${await key.sign(claims)}`];
 

@@ -4,7 +4,8 @@ import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { expect, onTestFinished } from 'vitest';
+import { format } from 'node:util';
+import { expect, onTestFinished, vi } from 'vitest';
 import { eventually } from './http.js';
 
 export const ROOT = fileURLToPath(new URL('../..', import.meta.url));
@@ -42,6 +43,37 @@ export async function fairlane(args, { input, ...options } = {}) {
   running.child.stdin.on('error', () => {}).end(input);
   const code = await running.exited;
   return { code, stdout: running.stdout, stderr: running.stderr };
+}
+
+let lastRun = Promise.resolve();
+
+/** The same in this process, which is far cheaper. It is for `check`, `explain`, `init` and `simulate`. */
+export function inProcess(args) {
+  // Runs take turns, as they share one console.
+  const running = lastRun.then(() => captured(args));
+  lastRun = running.catch(() => {});
+  return running;
+}
+
+async function captured(args) {
+  const { run } = await import('../../src/cli/program.js');
+  const result = { code: 0, stdout: '', stderr: '' };
+  const spies = Object.entries({ stdout: 'log', stderr: 'error' }).flatMap(([stream, method]) => {
+    const write = (text) => {
+      result[stream] += text;
+      return true;
+    };
+    return [
+      vi.spyOn(process[stream], 'write').mockImplementation(write),
+      vi.spyOn(console, method).mockImplementation((...parts) => write(`${format(...parts)}\n`)),
+    ];
+  });
+  try {
+    result.code = await run(args);
+    return result;
+  } finally {
+    for (const spy of spies) spy.mockRestore();
+  }
 }
 
 /** `fairlane serve` on a free port. `logs()` gives its parsed log lines so far. */
