@@ -11,7 +11,7 @@ import type { Refusal } from '../limits/refusal.js';
 import type { Policy } from '../policy/schema.js';
 import { SECOND } from '../policy/units.js';
 import { Alarm } from '../util/alarm.js';
-import { type Link, List } from '../util/list.js';
+import { Chain, type Chained } from '../util/list.js';
 import { type BackendModel, ModelBackend } from './model-backend.js';
 import { type Assumption, type Report, type Result, Results } from './results.js';
 import type { Fate } from './tally.js';
@@ -52,14 +52,12 @@ export interface SimOptions {
   oneQueue?: boolean | undefined;
 }
 
-interface Flight {
+interface Flight extends Chained<Flight> {
   request: SimRequest;
   verdict: Verdict;
   ticket: Ticket | undefined;
   sentAt: number;
   forwardedAt: number;
-  /** Its place among those that the backend has yet to answer. */
-  link: Link<Flight> | undefined;
   /** Set once its caller has had an answer or given up. */
   fate: Fate | undefined;
   cancelTimeout: (() => void) | undefined;
@@ -74,7 +72,7 @@ export class Simulation {
   private readonly gate: Gate;
   private readonly backend: ModelBackend<Flight>;
   private readonly results: Results;
-  private readonly forwarded = new List<Flight>();
+  private readonly forwarded = new Chain<Flight>();
   private readonly deadline = new Alarm(this.clock, () => this.timeOut());
   private before = { workedMs: 0, offeredMs: 0 };
   private usefulMs = 0;
@@ -124,7 +122,8 @@ export class Simulation {
       ticket: undefined,
       sentAt: now,
       forwardedAt: now,
-      link: undefined,
+      previous: undefined,
+      next: undefined,
       fate: undefined,
       cancelTimeout: undefined,
     };
@@ -189,15 +188,14 @@ export class Simulation {
 
   private forward(flight: Flight): void {
     flight.forwardedAt = this.clock.now();
-    flight.link = this.forwarded.push(flight);
+    this.forwarded.push(flight);
     this.deadline.ringBy(flight.forwardedAt + this.policy.timeouts.response, flight.forwardedAt);
     this.backend.send(flight, flight.request.workMs, flight.request.usesSlot ?? true);
   }
 
   private onAnswer(flight: Flight, worked: boolean): void {
-    if (flight.link === undefined) return;
-    this.forwarded.remove(flight.link);
-    flight.link = undefined;
+    if (!this.forwarded.has(flight)) return;
+    this.forwarded.remove(flight);
     const { ticket, request } = flight;
     const status = worked ? (request.status ?? 200) : 503;
     if (ticket)

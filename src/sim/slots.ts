@@ -1,5 +1,5 @@
 import { Heap, type Ranked } from '../util/heap.js';
-import { List } from '../util/list.js';
+import { Chain, type Chained } from '../util/list.js';
 
 export interface BackendSize {
   /** Requests worked on at a time. */
@@ -29,7 +29,7 @@ export interface Workers<T> {
 }
 
 /** Its rank is when it ends. */
-interface Job<T> extends Ranked {
+interface Job<T> extends Ranked, Chained<Job<T>> {
   item: T;
   workMs: number;
 }
@@ -40,7 +40,7 @@ interface Job<T> extends Ranked {
  */
 export class Slots<T> implements Workers<T> {
   private readonly running = new Heap<Job<T>>();
-  private readonly waiting = new List<Job<T>>();
+  private readonly waiting = new Chain<Job<T>>();
   private finishedMs = 0;
 
   constructor(
@@ -58,7 +58,7 @@ export class Slots<T> implements Workers<T> {
 
   offer(item: T, workMs: number, now: number): boolean {
     this.advance(now);
-    const job = { item, workMs, rank: 0, order: 0, heapIndex: -1 };
+    const job = { item, workMs, rank: 0, order: 0, heapIndex: -1, previous: undefined, next: undefined };
     if (this.running.size < this.size.slots) this.start(job, now);
     else if (this.waiting.size < this.size.backlog) this.waiting.push(job);
     else return false;

@@ -35,6 +35,17 @@ export class Chain<T extends Chained<T>> {
     this.size--;
   }
 
+  shift(): T | undefined {
+    const { first } = this;
+    if (first !== undefined) this.remove(first);
+    return first;
+  }
+
+  /** For an item that is in no other chain. */
+  has(item: T): boolean {
+    return item.previous !== undefined || item === this.first;
+  }
+
   /** While it is iterated, the only change allowed is to remove the current item. */
   *[Symbol.iterator](): Iterator<T> {
     for (let item = this.first; item !== undefined; ) {
@@ -42,48 +53,5 @@ export class Chain<T extends Chained<T>> {
       yield item;
       item = next;
     }
-  }
-}
-
-/** A value's place in a list. Whoever keeps it can remove the value in constant time. */
-export interface Link<T> extends Chained<Link<T>> {
-  readonly value: T;
-}
-
-/** A doubly linked list of any values. */
-export class List<T> {
-  private readonly links = new Chain<Link<T>>();
-
-  get size(): number {
-    return this.links.size;
-  }
-
-  get first(): T | undefined {
-    return this.links.first?.value;
-  }
-
-  get last(): T | undefined {
-    return this.links.last?.value;
-  }
-
-  push(value: T): Link<T> {
-    const link: Link<T> = { value, previous: undefined, next: undefined };
-    this.links.push(link);
-    return link;
-  }
-
-  shift(): T | undefined {
-    const { first } = this.links;
-    if (first !== undefined) this.links.remove(first);
-    return first?.value;
-  }
-
-  remove(link: Link<T>): void {
-    this.links.remove(link);
-  }
-
-  /** While it is iterated, the only change allowed is to remove the current value. */
-  *[Symbol.iterator](): Iterator<T> {
-    for (const { value } of this.links) yield value;
   }
 }

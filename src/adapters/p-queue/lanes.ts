@@ -1,7 +1,7 @@
 import { type Branch, ClassNode, Node } from '../../core/tree/node.js';
 import { chargeFor, type Precedence, Tree, type Turn } from '../../core/tree/tree.js';
 import { Heap, type Ranked } from '../../util/heap.js';
-import { type Link, List } from '../../util/list.js';
+import { Chain } from '../../util/list.js';
 
 /** How many clients with nothing waiting keep their credit or debt. One that is forgotten returns as a new one. */
 export const IDLE_CLIENTS = 10_000;
@@ -15,7 +15,9 @@ export interface Job extends Ranked {
 /** One client's jobs in one class and group. */
 class Lane extends Node {
   readonly jobs = new Heap<Job>();
-  idleLink: Link<Lane> | undefined = undefined;
+  /** Its neighbours among the idle lanes. */
+  previous: Lane | undefined = undefined;
+  next: Lane | undefined = undefined;
 
   constructor(
     parent: Branch,
@@ -39,7 +41,7 @@ class JobClass extends ClassNode {
 export class Lanes {
   readonly classes = new Map<string, JobClass>();
   private readonly tree = new Tree<Lane>(({ jobs }) => chargeFor((jobs.first as Job).cost));
-  private readonly idle = new List<Lane>();
+  private readonly idle = new Chain<Lane>();
   /** No turn is corrected afterwards, so one record serves them all. */
   private readonly turn: Turn = { charge: 0, classWeight: 1, marks: 0 };
 
@@ -58,8 +60,7 @@ export class Lanes {
 
   add(job: Job): void {
     const { lane } = job;
-    if (lane.idleLink !== undefined) this.idle.remove(lane.idleLink);
-    lane.idleLink = undefined;
+    if (this.idle.has(lane)) this.idle.remove(lane);
     lane.jobs.add(job);
     this.tree.add(lane);
   }
@@ -79,7 +80,7 @@ export class Lanes {
     lane.jobs.remove(job);
     this.tree.remove(lane);
     if (lane.waiting > 0) return;
-    lane.idleLink = this.idle.push(lane);
+    this.idle.push(lane);
     if (this.idle.size <= IDLE_CLIENTS) return;
     const oldest = this.idle.shift() as Lane;
     oldest.cls.lanes.delete(oldest.path);

@@ -1,7 +1,7 @@
 import { AsyncResource } from 'node:async_hooks';
 import { badArgument, checkAmount, checkFields, groupPath } from '../../core/api/arguments.js';
 import { show } from '../../policy/problems.js';
-import { type Link, List } from '../../util/list.js';
+import { Chain, type Chained } from '../../util/list.js';
 import type { Job, Lanes } from './lanes.js';
 import type { FairQueue, FairTaskOptions } from './types.js';
 
@@ -11,18 +11,17 @@ type Run = () => Promise<unknown>;
 const FIELDS = ['client', 'group', 'class', 'cost', 'priority', 'id', 'signal', 'timeout', 'throwOnTimeout'];
 
 /** Its `rank` is its priority, negated. */
-interface Task extends Job {
+interface Task extends Job, Chained<Task> {
   readonly run: Run;
   readonly id: string | undefined;
   readonly signal: AbortSignal | undefined;
-  idLink?: Link<Task>;
 }
 
 /** The waiting tasks of one p-queue, behind the interface that it asks of a `queueClass`. */
 export class Tasks implements FairQueue {
   size = 0;
   /** Oldest first. p-queue lets tasks share an id. */
-  private readonly byId = new Map<string | undefined, List<Task>>();
+  private readonly byId = new Map<string | undefined, Chain<Task>>();
 
   constructor(private readonly lanes: Lanes) {}
 
@@ -43,10 +42,21 @@ export class Tasks implements FairQueue {
     // p-queue starts a task from within whichever one has just ended, whose async context is another tenant's.
     const context = new AsyncResource('FairQueueTask');
     const inContext: Run = () => context.runInAsyncScope(run);
-    const task: Task = { run: inContext, id, signal, lane, cost, rank: -priority, order: 0, heapIndex: -1 };
-    const namesakes = this.byId.get(id) ?? new List();
+    const task: Task = {
+      run: inContext,
+      id,
+      signal,
+      lane,
+      cost,
+      rank: -priority,
+      order: 0,
+      heapIndex: -1,
+      previous: undefined,
+      next: undefined,
+    };
+    const namesakes = this.byId.get(id) ?? new Chain();
     this.byId.set(id, namesakes);
-    task.idLink = namesakes.push(task);
+    namesakes.push(task);
     this.lanes.add(task);
     this.size++;
   }
@@ -88,8 +98,8 @@ export class Tasks implements FairQueue {
   }
 
   private unlist(task: Task): void {
-    const namesakes = this.byId.get(task.id) as List<Task>;
-    namesakes.remove(task.idLink as Link<Task>);
+    const namesakes = this.byId.get(task.id) as Chain<Task>;
+    namesakes.remove(task);
     if (namesakes.size === 0) this.byId.delete(task.id);
     this.size--;
   }

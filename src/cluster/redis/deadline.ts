@@ -1,8 +1,8 @@
-import { List } from '../../util/list.js';
+import { Chain, type Chained } from '../../util/list.js';
 
 const TICKS = 5;
 
-interface Pending {
+interface Pending extends Chained<Pending> {
   dueAt: number;
   reject(error: Error): void;
 }
@@ -12,7 +12,7 @@ interface Pending {
  * during which the answer lay unread, is not blamed on Redis.
  */
 export class Deadline {
-  private readonly pending = new List<Pending>();
+  private readonly pending = new Chain<Pending>();
   private timer: NodeJS.Timeout | undefined = undefined;
   private ticks = 0;
 
@@ -22,11 +22,12 @@ export class Deadline {
   within<T>(work: (isLate: () => boolean) => Promise<T>): Promise<T> {
     return new Promise((resolve, reject) => {
       const dueAt = this.ticks + TICKS + 1;
-      const link = this.pending.push({ dueAt, reject });
+      const call: Pending = { dueAt, reject, previous: undefined, next: undefined };
+      this.pending.push(call);
       this.timer ??= setInterval(() => this.tick(), Math.min(this.ms / TICKS, 2 ** 31 - 1)).unref();
       const isLate = (): boolean => this.ticks >= dueAt;
       work(isLate)
-        .finally(() => isLate() || this.pending.remove(link))
+        .finally(() => isLate() || this.pending.remove(call))
         .then(resolve, reject);
     });
   }
