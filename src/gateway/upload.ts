@@ -1,6 +1,6 @@
 import type { IncomingMessage } from 'node:http';
 import { ByteQueue, SMALL_BODY } from '../http/bodies.js';
-import { PATIENCE_MS } from '../http/lifecycle/client-wait.js';
+import { PATIENCE_MS } from '../http/lifecycle/slot.js';
 
 const DISCARD_BYTES = 1024 * 1024;
 const LINGER_MS = 2000;

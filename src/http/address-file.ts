@@ -6,7 +6,7 @@ import { PolicyError, type Problem } from '../policy/problems.js';
 import { fileError } from '../policy/read-text.js';
 import { matchesOf, type Policy } from '../policy/schema.js';
 import { rangesIn } from './address-list.js';
-import { type AddressTable, tableHas, tableOf } from './address-table.js';
+import { type AddressTable, isEmpty, tableHas, tableOf } from './address-table.js';
 
 const POLL_MS = 250;
 const EMPTIED =
@@ -43,8 +43,6 @@ const isLarge = (stats: Stats | undefined): boolean => stats !== undefined && st
 function heldVersions(file: string): Version[] {
   return [...holders].map(({ version }) => version).filter((version) => version.file === file);
 }
-
-const isEmpty = ({ v4, v6 }: AddressTable): boolean => v4.firsts.length + v6.firsts.length === 0;
 
 /** A list in use is never replaced by an empty one, which would let in all whom it kept out. */
 function unlessEmptied(version: Version): Version {

@@ -1,5 +1,6 @@
 import ipaddr from 'ipaddr.js';
 import { type Range, UNIX_PEER } from '../policy/ranges.js';
+import { ipv4Number } from './address.js';
 
 /** The first and the last addresses of some ranges, as 32-bit words. Each array is sorted on its own. */
 interface Bounds {
@@ -15,8 +16,7 @@ export interface AddressTable {
 
 /** One word for IPv4, and four for IPv6. */
 function wordsOf(address: string): number[] {
-  if (!address.includes(':'))
-    return [address.split('.').reduce((word, byte) => word * 256 + Number(byte), 0)];
+  if (!address.includes(':')) return [ipv4Number(address)];
   const { parts } = ipaddr.IPv6.parse(address);
   return [0, 2, 4, 6].map((at) => (parts[at] as number) * 0x10000 + (parts[at + 1] as number));
 }
@@ -93,9 +93,36 @@ function covers({ firsts, lasts }: Bounds, address: number[]): boolean {
   return begun > 0 && compare(lasts, (begun - 1) * width, address, 0, width) >= 0;
 }
 
+export const isEmpty = ({ v4, v6 }: AddressTable): boolean => v4.firsts.length + v6.firsts.length === 0;
+
 /** Takes a canonical address. One of IPv4 is also looked up as its IPv6 twin, `::ffff:a.b.c.d`. */
 export function tableHas({ v4, v6 }: AddressTable, address: string | undefined): boolean {
   if (address === undefined || address === UNIX_PEER) return false;
   const words = wordsOf(address);
   return words.length === 1 ? covers(v4, words) || covers(v6, [0, 0, 0xffff, ...words]) : covers(v6, words);
+}
+
+/** The 32 hexadecimal digits of an address, or those that all of a range's addresses begin with. IPv4 has its twin's. */
+export function digitsOf(address: string, bits = Infinity): string {
+  const words = wordsOf(address);
+  const all = words.length === 1 ? [0, 0, 0xffff, ...words] : words;
+  const digits = all.map((word) => word.toString(16).padStart(8, '0')).join('');
+  return digits.slice(0, 32 - 8 * words.length + bits / 4);
+}
+
+/** The ranges that a policy lists, which may include `unix`. */
+export class AddressSet {
+  private readonly table: AddressTable;
+  private readonly hasUnix: boolean;
+
+  constructor(ranges: readonly Range[]) {
+    const networks = ranges.filter(({ address }) => address !== UNIX_PEER);
+    this.hasUnix = networks.length < ranges.length;
+    this.table = tableOf(networks);
+  }
+
+  /** Takes a canonical address, or `unix`. */
+  has(address: string | undefined): boolean {
+    return address === UNIX_PEER ? this.hasUnix : !isEmpty(this.table) && tableHas(this.table, address);
+  }
 }

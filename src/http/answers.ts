@@ -1,7 +1,7 @@
 import { STATUS_CODES } from 'node:http';
 import { describeRefusal, type Refusal, retryAfterSeconds } from '../limits/refusal.js';
+import { refusalForVisitor, visitorPage } from './html.js';
 import type { Incoming } from './incoming.js';
-import { refusalForVisitor, visitorPage } from './visitor-page.js';
 
 /** A response that fairlane gives itself. */
 export interface Answer {

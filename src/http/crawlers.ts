@@ -1,4 +1,5 @@
 import { createRequire } from 'node:module';
+import { memoize } from '../util/memo.js';
 import { PatternIndex } from './crawlers-index.js';
 
 export type CrawlerKind = 'ai' | 'search' | 'misc';
@@ -68,12 +69,16 @@ export function crawlerPatterns(): { source: string; flags: string; kind: Crawle
 
 let index: PatternIndex | undefined;
 
-/** What kind of crawler a User-Agent says it is. The list is loaded on first use. */
-export function crawlerKind(userAgent: string | undefined): CrawlerKind | undefined {
-  if (!userAgent) return undefined;
+/** The list is loaded on first use. Most requests bear one of a few User-Agents, so each is searched only once. */
+const rankOf = memoize((userAgent) => {
   index ??= new PatternIndex(
     crawlerPatterns().map(({ source, flags, kind }) => ({ source, flags, rank: KINDS.indexOf(kind) })),
   );
-  const rank = index.lowestRank(userAgent);
+  return index.lowestRank(userAgent);
+});
+
+/** What kind of crawler a User-Agent says it is. */
+export function crawlerKind(userAgent: string | undefined): CrawlerKind | undefined {
+  const rank = userAgent ? rankOf(userAgent) : Infinity;
   return rank === Infinity ? undefined : KINDS[rank];
 }

@@ -1,5 +1,6 @@
 import { isUnixPeer, UNIX_PEER } from '../policy/ranges.js';
-import { type AddressSet, canonicalAddress, withoutPort } from './address.js';
+import { canonicalAddress, withoutPort } from './address.js';
+import type { AddressSet } from './address-table.js';
 import type { Incoming } from './incoming.js';
 
 /** The `for` of one element of a `Forwarded` header (RFC 7239), without its quotes or a masked port. */

@@ -13,16 +13,16 @@ import { Challenge } from './challenge/challenge.js';
 import { assets, challengePage } from './challenge/page.js';
 import { PUZZLE_ROUTE, ROUTES } from './challenge/protocol.js';
 import { isChallengeRoute } from './challenge/routes.js';
+import { type History, isRegular } from './conditions.js';
 import { withCors } from './cors.js';
 import { FORWARDING_HEADERS } from './forwarded.js';
 import { gates, type JwtCounts } from './gate-readings.js';
 import type { Incoming, Token } from './incoming.js';
 import { NoKeysError } from './jwt/key-formats.js';
 import { Verifier } from './jwt/verifier.js';
-import { SlotPrice } from './lifecycle/slot-price.js';
+import { SlotPrice } from './lifecycle/slot.js';
 import { Streams } from './lifecycle/streams.js';
 import { limitFields } from './limit-fields.js';
-import { type History, isRegular } from './matcher.js';
 import { Rules, type Verdict } from './rules.js';
 import type { SparingLog } from './sparing-log.js';
 

@@ -1,6 +1,7 @@
 import { hash } from 'node:crypto';
 import { networkPrefixes } from '../policy/rules-schema.js';
 import type { Policy } from '../policy/schema.js';
+import { memoize } from '../util/memo.js';
 import { networkOf } from './address.js';
 import { Incoming, soleValue } from './incoming.js';
 import { claimValues } from './jwt/claims.js';
@@ -8,7 +9,7 @@ import { claimValues } from './jwt/claims.js';
 const CREDENTIAL = /^cookie:|^header:cookie$|auth|key|token|secret/i;
 /** A longer value is remembered by its fingerprint, so that a client's size does not depend on what it sends. */
 const LONGEST_VALUE = 200;
-const FINGERPRINT = /^sha256:[\da-f]{16}$/;
+export const FINGERPRINT = /^sha256:[\da-f]{16}$/;
 /** How the key of every source but a name begins. */
 const KEY_FORM = /^(\d+\.\d+\.\d+\.\d+|(unknown|unix)$)|[:=]/;
 const PASS_PREFIX = 'pass=';
@@ -44,7 +45,10 @@ type Read = (request: Incoming) => string | undefined;
 
 function readerOf(source: string, { ipv4Prefix, ipv6Prefix }: Policy['client']): Read {
   if (source !== 'ip') return fieldReaderOf(source);
-  return ({ address }) => address && networkOf(address, ipv4Prefix, ipv6Prefix);
+  const network = (address: string): string => networkOf(address, ipv4Prefix, ipv6Prefix);
+  // Only IPv6 takes long enough to be worth remembering.
+  const remembered = memoize(network);
+  return ({ address }) => address && (address.includes(':') ? remembered(address) : network(address));
 }
 
 /** Reads a header, a cookie, a query parameter or a claim. See repeats.ts for one that is sent twice. */
@@ -138,6 +142,11 @@ export function passIdIn(group: readonly string[] | undefined): string | undefin
 }
 
 function pathReader(levels: readonly string[], policy: Sources): Grouper {
+  const prefixes = levels.map(networkPrefixes);
+  if (levels.length > 0 && prefixes.every((pair) => pair !== undefined)) {
+    const networksOf = memoize((address) => prefixes.map(([ipv4, ipv6]) => networkOf(address, ipv4, ipv6)));
+    return ({ address }) => (address ? networksOf(address) : undefined);
+  }
   const readers = levels.map((level) => levelReaderOf(level, policy));
   return (request) => {
     let path: string[] | undefined;

@@ -2,15 +2,16 @@ import { joinLimits, type Limit } from '../limits/limit.js';
 import { type Refusal, refusalOf } from '../limits/refusal.js';
 import { type TokenWeights, weightsOf } from '../policy/metering-schema.js';
 import type { Policy, Rule } from '../policy/schema.js';
-import { AddressSet } from './address.js';
 import { AddressFile } from './address-file.js';
+import { AddressSet } from './address-table.js';
+import { type History, type Matcher, matcherOf } from './conditions.js';
 import { isPreflight } from './cors.js';
 import { clientAddress } from './forwarded.js';
 import { type Grouper, grouper, type Identity, identifier, named } from './identity.js';
 import type { Incoming } from './incoming.js';
 import { kindOf } from './kind.js';
-import { type History, type Matcher, matcherOf } from './matcher.js';
 import { ambiguityCheck } from './repeats.js';
+import { RuleIndex } from './rule-index.js';
 import { forPreflights, limitsOfRules, ruleId } from './rule-limits.js';
 
 /** What the policy makes of one request. */
@@ -51,13 +52,29 @@ interface ReadyRule extends Matcher {
   limits: Limit[];
 }
 
+function matchesRequest({ index, ofRequest }: ReadyRule, request: Incoming): boolean {
+  const logged = request.loggedRules?.[index];
+  if (logged !== undefined) return logged;
+  for (const holds of ofRequest) if (!holds(request)) return false;
+  return true;
+}
+
+function matches(rule: ReadyRule, request: Incoming, identity: Identity, history: History): boolean {
+  if (!matchesRequest(rule, request)) return false;
+  if (request.loggedRules?.[rule.index]) return true;
+  for (const holds of rule.ofClient) if (!holds(request, identity, history)) return false;
+  return true;
+}
+
 /** A policy's identity and rules, made ready to apply. */
 export class Rules {
   readonly trusted: AddressSet;
   /** The id of each rule. */
   readonly ids: readonly string[];
   readonly findAmbiguity: (request: Incoming) => Refusal | undefined;
-  private readonly rules: ReadyRule[];
+  private readonly all: RuleIndex<ReadyRule>;
+  /** Those that say who the client is. The schema keeps them from asking about the client. */
+  private readonly identifying: RuleIndex<ReadyRule>;
   private readonly identifyByDefault: (request: Incoming) => Identity;
   private readonly findGroupByDefault: Grouper;
   private readonly needsKind: boolean;
@@ -79,7 +96,7 @@ export class Rules {
     this.findAmbiguity = ambiguityCheck(policy);
     this.identifyByDefault = identifier(policy.client.key, policy);
     this.findGroupByDefault = grouper(policy.client.group, policy);
-    this.rules = policy.rules.map((rule, index) => {
+    const rules = policy.rules.map((rule, index): ReadyRule => {
       const identity = rule.client === undefined ? undefined : named(rule.client);
       return {
         index,
@@ -91,6 +108,8 @@ export class Rules {
         limits: limits[index] ?? [],
       };
     });
+    this.all = new RuleIndex(rules);
+    this.identifying = new RuleIndex(rules.filter(({ identify }) => identify));
     this.unwatch = [...files.values()].map((file) => file.watch(onProblem));
   }
 
@@ -100,15 +119,7 @@ export class Rules {
    */
   apply(request: Incoming, history: History, name?: string): Verdict {
     request.address = this.addressOf(request);
-    const { loggedRules } = request;
-    const candidates: ReadyRule[] = [];
-    let identify: ReadyRule['identify'];
-    for (const rule of this.rules) {
-      if (!(loggedRules?.[rule.index] ?? rule.ofRequest.every((holds) => holds(request)))) continue;
-      candidates.push(rule);
-      identify ??= rule.identify;
-    }
-    const identity = name === undefined ? (identify ?? this.identifyByDefault)(request) : named(name);
+    const identity = name === undefined ? this.identify(request) : named(name);
 
     let className: string | undefined;
     let findGroup: Grouper | undefined;
@@ -119,16 +130,9 @@ export class Rules {
     let denial: Refusal | false | undefined;
     let limits: readonly Limit[] | undefined;
     const rules: number[] = [];
-    for (const {
-      index,
-      rule,
-      ofClient,
-      denial: ownDenial,
-      findGroup: ownGrouper,
-      mayExempt,
-      limits: own,
-    } of candidates) {
-      if (!(loggedRules?.[index] ?? ofClient.every((holds) => holds(request, identity, history)))) continue;
+    for (const candidate of this.all.candidates(request, identity)) {
+      if (!matches(candidate, request, identity, history)) continue;
+      const { index, rule, denial: ownDenial, findGroup: ownGrouper, mayExempt, limits: own } = candidate;
       rules.push(index);
       className ??= rule.class;
       findGroup ??= ownGrouper;
@@ -159,6 +163,12 @@ export class Rules {
       challengeAfter: undefined,
       rules,
     };
+  }
+
+  private identify(request: Incoming): Identity {
+    for (const rule of this.identifying.candidates(request))
+      if (rule.identify && matchesRequest(rule, request)) return rule.identify(request);
+    return this.identifyByDefault(request);
   }
 
   readonly addressOf = (request: Incoming): string | undefined =>

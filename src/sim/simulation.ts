@@ -4,7 +4,7 @@ import { Engine } from '../core/engine/engine.js';
 import type { Challenge } from '../http/challenge/challenge.js';
 import { Gate } from '../http/gate.js';
 import type { Incoming } from '../http/incoming.js';
-import { outcomeOf } from '../http/outcome.js';
+import { outcomeOf } from '../http/lifecycle/slot.js';
 import type { Verdict } from '../http/rules.js';
 import { SparingLog } from '../http/sparing-log.js';
 import type { Refusal } from '../limits/refusal.js';

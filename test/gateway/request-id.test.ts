@@ -1,5 +1,5 @@
 import { describe, expect, it } from 'vitest';
-import { waitInWords } from '../../src/http/visitor-page.js';
+import { waitInWords } from '../../src/http/html.js';
 import { deadUrl, echo, eventually, gatewayFor, send } from '../support/http.js';
 
 const UUID = /^[\da-f-]{36}$/;

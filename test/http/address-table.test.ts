@@ -1,7 +1,8 @@
 import fc from 'fast-check';
+import ipaddr from 'ipaddr.js';
 import { expect, it } from 'vitest';
-import { AddressSet, canonicalAddress } from '../../src/http/address.js';
-import { tableHas, tableOf } from '../../src/http/address-table.js';
+import { canonicalAddress } from '../../src/http/address.js';
+import { AddressSet } from '../../src/http/address-table.js';
 import { parseRange } from '../../src/policy/ranges.js';
 
 /** Few values for each part, so that ranges nest, touch and repeat. */
@@ -12,12 +13,16 @@ const v6 = parts(8, '0', '0', '8000', 'ffff').map((words) => words.join(':'));
 const withBits = (addresses, max) => fc.tuple(addresses, fc.nat(max)).map((pair) => pair.join('/'));
 const ranges = fc.array(fc.oneof(v4, v6, withBits(v4, 32), withBits(v6, 128)));
 
-it("an address file's table holds what the same ranges hold in a policy", () => {
+it('holds an address exactly if one of its ranges does', () => {
+  const asV6 = (address) => ipaddr.IPv6.parse(address.includes(':') ? address : `::ffff:${address}`);
   const agree = (written, others) => {
     const parsed = written.map(parseRange);
-    const [table, set] = [tableOf(parsed), new AddressSet(parsed)];
-    for (const address of [...written.map((range) => range.split('/')[0]), ...others].map(canonicalAddress))
-      expect(tableHas(table, address), address).toBe(set.has(address));
+    const set = new AddressSet(parsed);
+    for (const address of [...written.map((range) => range.split('/')[0]), ...others].map(canonicalAddress)) {
+      const holds = (range) =>
+        asV6(address).match(asV6(range.address), range.bits + (range.address.includes(':') ? 0 : 96));
+      expect(set.has(address), address).toBe(parsed.some(holds));
+    }
   };
   fc.assert(fc.property(ranges, fc.array(fc.oneof(v4, v6)), agree), { seed: 1, numRuns: 500 });
 });

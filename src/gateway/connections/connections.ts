@@ -1,5 +1,6 @@
 import type { Socket } from 'node:net';
-import { type AddressSet, networkOf, peerAddress } from '../../http/address.js';
+import { networkOf, peerAddress } from '../../http/address.js';
+import type { AddressSet } from '../../http/address-table.js';
 import type { SparingLog } from '../../http/sparing-log.js';
 import type { Policy } from '../../policy/schema.js';
 import { disconnect } from '../wire.js';

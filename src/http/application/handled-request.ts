@@ -7,7 +7,7 @@ import { cut, onResponseOver } from '../departure.js';
 import type { Gate } from '../gate.js';
 import type { Incoming } from '../incoming.js';
 import { RequestLifecycle } from '../lifecycle/lifecycle.js';
-import { outcomeOf } from '../outcome.js';
+import { outcomeOf } from '../lifecycle/slot.js';
 import type { Verdict } from '../rules.js';
 import type { Resolved } from './request-handle.js';
 import { awaitsBody, holdBody, smallLength, watchUpload } from './request-taps.js';

@@ -7,12 +7,10 @@ import type { Challenge } from '../challenge/challenge.js';
 import { answerRoute } from '../challenge/routes.js';
 import type { Gate } from '../gate.js';
 import type { Incoming } from '../incoming.js';
-import { outcomeOf } from '../outcome.js';
 import type { Verdict } from '../rules.js';
-import type { Direction } from './client-wait.js';
-import { Slot } from './slot.js';
+import { type Direction, outcomeOf, Slot } from './slot.js';
 import { STATES, type State, type Traits } from './states.js';
-import type { Stream, StreamOwner } from './streams.js';
+import type { Stream } from './streams.js';
 
 const CRASHED = 'internal-error';
 
@@ -25,7 +23,7 @@ const CRASHED = 'internal-error';
  *
  * Whatever a socket, a timer, a promise or the scheduler starts on a request's behalf runs inside `guard`.
  */
-export abstract class RequestLifecycle implements StreamOwner {
+export abstract class RequestLifecycle {
   /** How it ended: `served`, `abandoned`, a refusal's reason or a fault; on a route of fairlane's own, `answered` or `invalid`. */
   result = 'abandoned';
   ticket: Ticket | undefined = undefined;
@@ -201,6 +199,7 @@ export abstract class RequestLifecycle implements StreamOwner {
     this.giveUp(refusal.reason, answer, 'ignore', refusal.reason, next);
   }
 
+  /** Ends the request and closes its stream at once, to make room for another. */
   evict(refusal: Refusal): void {
     this.guard(() => this.refuse(refusal, 'dropped'));
   }
@@ -267,7 +266,7 @@ export abstract class RequestLifecycle implements StreamOwner {
       return;
     }
     this.enter(STATES.running);
-    this.slot = new Slot(this.gate, ticket, this);
+    this.slot = new Slot(this, ticket);
     this.proceed();
   }
 

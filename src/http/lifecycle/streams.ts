@@ -4,6 +4,7 @@ import type { Policy } from '../../policy/schema.js';
 import { Chain, type Chained } from '../../util/list.js';
 import { Tally } from '../../util/tally.js';
 import type { Verdict } from '../rules.js';
+import type { RequestLifecycle } from './lifecycle.js';
 
 /** Nothing tells when a stream will close, so this is a guess. */
 const RETRY_AFTER_MS = 5000;
@@ -11,16 +12,10 @@ const RETRY_AFTER_MS = 5000;
 const TOO_MANY = refusalOf('queue-full', RETRY_AFTER_MS);
 const NO_ROOM = refusalOf('overloaded', RETRY_AFTER_MS);
 
-/** A request that can be open without a slot. */
-export interface StreamOwner {
-  /** Ends the request and closes its stream at once, to make room for another. */
-  evict(refusal: Refusal): void;
-}
-
 export interface Stream extends Chained<Stream> {
   readonly client: string;
   readonly path: readonly string[];
-  readonly owner: StreamOwner;
+  readonly owner: RequestLifecycle;
 }
 
 type Holder = Pick<Verdict, 'client' | 'group' | 'class'>;
@@ -50,7 +45,7 @@ export class Streams {
     return this.byClient.get(client)?.size ?? 0;
   }
 
-  open(holder: Holder, owner: StreamOwner): Stream {
+  open(holder: Holder, owner: RequestLifecycle): Stream {
     const { client } = holder;
     const stream: Stream = { client, path: pathOf(holder), owner, previous: undefined, next: undefined };
     const streams = this.byClient.get(client) ?? new Chain<Stream>();

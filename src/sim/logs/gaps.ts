@@ -1,4 +1,4 @@
-import { AddressSet } from '../../http/address.js';
+import { AddressSet } from '../../http/address-table.js';
 import { isMadeFrom } from '../../http/identity.js';
 import type { Incoming } from '../../http/incoming.js';
 import { claimValues } from '../../http/jwt/claims.js';
