@@ -81,6 +81,6 @@ export function blame(tree: ShareTree, isRegular: (leaf: Leaf) => boolean): Blam
 }
 
 /** Most of a crowd has come and gone, so it counts whatever became of its requests. */
-function isOneOff({ demand, charge }: Leaf): boolean {
-  return demand < LEAST_EXCESS * charge;
+function isOneOff({ asks, charge }: Leaf): boolean {
+  return asks < LEAST_EXCESS * charge;
 }

@@ -3,7 +3,7 @@
 
 import type { TrafficClass } from '../core/capacity/state.js';
 import type { Refill } from '../limits/limit.js';
-import { duesOf } from '../policy/dues.js';
+import { type Claim, type ClassClaim, duesOf } from '../policy/dues.js';
 import type { Policy } from '../policy/schema.js';
 import { sumOf } from '../util/sum.js';
 import type { Trouble, Usage } from './usage.js';
@@ -12,24 +12,13 @@ const NOTHING = 1e-9;
 /** A client is left out once its requests have faded to this much of one. */
 const FADED = 0.02;
 
-/** The most that any of these equals can have, if they are to take `total` together. One sort finds it, also for thousands. */
-function levelOf(equals: ShareNode[], total: number): number {
-  let [left, takers] = [total, equals.length];
-  for (const claim of new Float64Array(equals.map(({ claim }) => claim)).sort()) {
-    if (claim * takers > left) return left / takers;
-    left -= claim;
-    takers--;
-  }
-  return Infinity;
-}
-
-export class ShareNode {
+export class ShareNode implements Claim {
   readonly members: ShareNode[] = [];
   leaves: Leaf[] = [];
   /** The most that its caps let it have. */
   ceiling = Infinity;
   /** What it would take, and its fair share of that, as of the last `divide`. */
-  claim = 0;
+  demand = 0;
   due = 0;
   private subgroups: Map<string, ShareNode> | undefined;
 
@@ -43,18 +32,11 @@ export class ShareNode {
   }
 
   stake(absent: ReadonlySet<ShareNode>): number {
-    this.claim = Math.min(
+    this.demand = Math.min(
       this.ceiling,
       sumOf(this.members, (member) => member.stake(absent)),
     );
-    return this.claim;
-  }
-
-  /** Splits its due equally among its members. What one does not claim goes to the others. */
-  allot(due: number): void {
-    this.due = due;
-    const level = levelOf(this.members, due);
-    for (const member of this.members) member.allot(Math.min(member.claim, level));
+    return this.demand;
   }
 
   private subgroup(key: string): ShareNode {
@@ -73,8 +55,8 @@ export class ShareNode {
 export class Leaf extends ShareNode {
   readonly troubles: Trouble[];
   readonly got: number;
-  readonly demand: number;
-  /** Its demand as of the last `divide`. Once the noisy are absent, the backlog that they caused is left out. */
+  readonly asks: number;
+  /** What it asks as of the last `divide`. Once the noisy are absent, the backlog that they caused is left out. */
   wants = 0;
   private readonly sent: number;
 
@@ -92,17 +74,13 @@ export class Leaf extends ShareNode {
     this.got = served * charge;
     this.sent = usage.asked.at(now) * charge;
     // A client that waits for each answer sends no more than it is served. Only its queue shows that it wants more.
-    this.demand = Math.max(this.sent, this.got + waiting * charge);
+    this.asks = Math.max(this.sent, this.got + waiting * charge);
   }
 
   override stake(absent: ReadonlySet<ShareNode>): number {
-    this.wants = absent.size > 0 ? this.sent : this.demand;
-    this.claim = absent.has(this) ? 0 : Math.min(this.ceiling, this.wants);
-    return this.claim;
-  }
-
-  override allot(due: number): void {
-    this.due = due;
+    this.wants = absent.size > 0 ? this.sent : this.asks;
+    this.demand = absent.has(this) ? 0 : Math.min(this.ceiling, this.wants);
+    return this.demand;
   }
 }
 
@@ -136,7 +114,7 @@ export class ShareTree {
     const usualCharge = sumOf(usages, serviceOf) / sumOf(usages, endedOf) || 1;
     this.leaves = usages
       .map((usage) => new Leaf(usage, serviceOf(usage) / endedOf(usage) || usualCharge, now))
-      .filter(({ demand, charge, troubles }) => troubles.length > 0 || demand > charge * FADED);
+      .filter(({ asks, charge, troubles }) => troubles.length > 0 || asks > charge * FADED);
     this.supply = sumOf(this.leaves, ({ got }) => got);
     for (const leaf of this.leaves) this.plant(leaf);
     for (const [{ settings }, node] of this.classes) {
@@ -145,22 +123,16 @@ export class ShareTree {
     }
   }
 
-  /** Sets each node's `due`, by weighted max-min fairness from the top down, as if the `absent` had sent nothing. */
+  /** Sets each group's and client's `due`, by weighted max-min fairness from the top down, as if the `absent` had sent nothing. */
   divide(absent: ReadonlySet<ShareNode> = new Set()): void {
-    const claims = [...this.classes].map(([{ settings, reserve }, node]) => {
+    const claims = [...this.classes].map(([{ settings, reserve }, node]): ClassClaim => {
+      const { priority, weight, weightPer } = settings;
       const demand = node.stake(absent);
-      const take = (each: number): number => sumOf(node.members, ({ claim }) => Math.min(claim, each));
-      return {
-        demand,
-        priority: settings.priority,
-        weight: settings.weight,
-        reserved: Math.min(demand, gotBy(node), worthOf(node, reserve, undefined, this.now)),
-        ...(settings.weightPer === 'client' && { take }),
-      };
+      const reserved = Math.min(demand, gotBy(node), worthOf(node, reserve, undefined, this.now));
+      return { priority, weight, weightPer, demand, reserved, members: node.members };
     });
-    const parts = duesOf(claims, this.supply, this.policy.priorityFloor);
-    for (const [index, node] of [...this.classes.values()].entries())
-      node.allot((parts[index] as number) * this.supply);
+    for (const [claim, part] of duesOf(claims, this.supply, this.policy.priorityFloor))
+      if (claim instanceof ShareNode) claim.due = part * this.supply;
   }
 
   private plant(leaf: Leaf): void {

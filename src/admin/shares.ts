@@ -1,10 +1,8 @@
 import type { Engine } from '../core/engine/engine.js';
 import type { Node } from '../core/tree/node.js';
 import { passIdIn } from '../http/identity.js';
-import { SECOND } from '../policy/units.js';
 import { sumOf } from '../util/sum.js';
 import { blame } from './blame.js';
-import { MEMORY_MS } from './fading.js';
 import { Leaf, type ShareNode, ShareTree } from './share-tree.js';
 import type { Trouble, Usage } from './usage.js';
 
@@ -80,7 +78,7 @@ export function sharesOf(engine: Engine, usages: Usage[]): Shares {
   const classOf = ({ usage }: Leaf): string => usage.queue.cls.name;
   const partOf = (service: number): number => service / (tree.supply || 1);
   const partsOf = ({ leaves, due }: ShareNode): Parts => ({
-    asks: partOf(sumOf(leaves, ({ demand }) => demand)),
+    asks: partOf(sumOf(leaves, ({ asks }) => asks)),
     due: partOf(due),
     gets: partOf(sumOf(leaves, ({ got }) => got)),
   });
@@ -91,8 +89,8 @@ export function sharesOf(engine: Engine, usages: Usage[]): Shares {
       class: classOf(leaf),
       group,
       trouble: leaf.troubles[0] ?? null,
-      rate: ((asked.at(now) + overLimit.at(now)) * SECOND) / MEMORY_MS,
-      overLimit: (overLimit.at(now) * SECOND) / MEMORY_MS,
+      rate: asked.rate(now) + overLimit.rate(now),
+      overLimit: overLimit.rate(now),
       ...partsOf(leaf),
     };
   };
@@ -122,13 +120,13 @@ export function sharesOf(engine: Engine, usages: Usage[]): Shares {
       .sort((a, b) => b.judged - a.judged || b.asks - a.asks);
     return { count: nodes.length, first: ranked.slice(0, LISTED).map(({ node }) => memberOf(node, depth)) };
   };
-  const excessOf = ({ demand, due, charge, usage }: Leaf): number =>
-    demand - due + usage.overLimit.at(now) * charge;
+  const excessOf = ({ asks, due, charge, usage }: Leaf): number =>
+    asks - due + usage.overLimit.at(now) * charge;
   const outermost = [...tree.classes.values()].flatMap(({ members }) => members);
   return {
     noisy: partiesOf([...noisy].sort((a, b) => excessOf(b) - excessOf(a))),
     crowds: [...crowds],
-    hurt: partiesOf([...hurt].sort((a, b) => b.demand - a.demand)),
+    hurt: partiesOf([...hurt].sort((a, b) => b.asks - a.asks)),
     groups: membersOf(outermost.filter((node) => !(node instanceof Leaf))),
   };
 }

@@ -1,7 +1,9 @@
 import type { Queue, Ticket } from '../core/capacity/state.js';
 import { isForQueue, type Refusal } from '../limits/refusal.js';
-import { Fading, MEMORY_MS } from './fading.js';
+import { Fading } from '../util/fading.js';
 
+/** Rates and shares are averages in which the past fades by a factor of e in this time. */
+export const MEMORY_MS = 5000;
 /** A wait that people notice. */
 export const LONG_WAIT_MS = 250;
 /** For how long a refusal or a long wait is held against anyone. The page takes its rates over the same time. */
@@ -21,12 +23,12 @@ function troubleOf(refusal: Refusal, isInGroup: boolean): Trouble | undefined {
 /** What one of a client's queues has lately asked for and been given. It outlives the queue. */
 export class Usage {
   /** The requests that asked for capacity, which those over their client's own limit did not. */
-  readonly asked = new Fading();
-  readonly overLimit = new Fading();
+  readonly asked = new Fading(MEMORY_MS);
+  readonly overLimit = new Fading(MEMORY_MS);
   /** The requests that have ended, with their cost and their time in a slot. */
-  readonly ended = new Fading();
-  readonly cost = new Fading();
-  readonly heldMs = new Fading();
+  readonly ended = new Fading(MEMORY_MS);
+  readonly cost = new Fading(MEMORY_MS);
+  readonly heldMs = new Fading(MEMORY_MS);
   private troubledAt: Partial<Record<Trouble, number>> | undefined = undefined;
 
   constructor(

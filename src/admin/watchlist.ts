@@ -4,10 +4,9 @@ import type { Observer, Sender, TokenCounts } from '../core/engine/observer.js';
 import { Group, type Node } from '../core/tree/node.js';
 import { passIdIn } from '../http/identity.js';
 import { causeOf, type Refusal } from '../limits/refusal.js';
-import { SECOND } from '../policy/units.js';
-import { Fading, MEMORY_MS } from './fading.js';
+import { Fading } from '../util/fading.js';
 import { type Shares, sharesOf } from './shares.js';
-import { Usage } from './usage.js';
+import { MEMORY_MS, Usage } from './usage.js';
 
 /** When this many clients are watched, all go but the first `KEPT` of each ranking. */
 const MOST_WATCHED = 4000;
@@ -22,8 +21,8 @@ class Entry {
   client: Client | undefined = undefined;
   group: readonly string[] | undefined = undefined;
   userAgent: string | undefined = undefined;
-  readonly requests = new Fading();
-  readonly service = new Fading();
+  readonly requests = new Fading(MEMORY_MS);
+  readonly service = new Fading(MEMORY_MS);
   usages: Usage[] = [];
   refused = 0;
   challenged = 0;
@@ -125,7 +124,7 @@ type Score = (entry: Entry) => number;
 export class Watchlist implements Observer {
   private judged: { shares: Shares; until: number } | undefined;
   private entries = new Map<string, Entry>();
-  private readonly service = new Fading();
+  private readonly service = new Fading(MEMORY_MS);
 
   private constructor(private readonly engine: Engine) {}
 
@@ -261,7 +260,7 @@ export class Watchlist implements Observer {
       regular: pass || (client !== undefined && this.engine.clients.isRegular(client)),
       pass,
       share: Math.min(1, service.at(now) / (this.service.at(now) || 1)),
-      rate: (requests.at(now) * SECOND) / MEMORY_MS,
+      rate: requests.rate(now),
       queued: client?.waiting ?? 0,
       running: client?.running ?? 0,
       short: shortQueueOf(client),

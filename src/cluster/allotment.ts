@@ -1,6 +1,5 @@
-import { duesOf } from '../policy/dues.js';
-import { type Taker, waterFill } from '../util/max-min.js';
-import { sumOf } from '../util/sum.js';
+import { type Claim, type ClassClaim, duesOf } from '../policy/dues.js';
+import { groupBy, sumOf } from '../util/sum.js';
 import type { Ask } from './report.js';
 
 /** An ask is met with this much to spare, since arrivals are uneven. */
@@ -25,54 +24,20 @@ export interface Supply {
   termsOf(className: string): ClassTerms;
 }
 
-/** A node of the whole fleet's tree: a class, a group, a client or, as a leaf, one gateway's ask. */
-interface Claimant {
-  want: number;
-  /** How many siblings it stands for. */
-  count: number;
-  members: Claimant[];
-  ask?: Ask;
-}
-
-function groupBy<T>(items: readonly T[], keyOf: (item: T) => unknown): T[][] {
-  const groups = new Map<unknown, T[]>();
-  for (const item of items) groups.get(keyOf(item))?.push(item) ?? groups.set(keyOf(item), [item]);
-  return [...groups.values()];
-}
-
-function parentOf(members: Claimant[]): Claimant {
-  return { want: sumOf(members, ({ want }) => want), count: 1, members };
+function parentOf(members: Claim[]): Claim {
+  return { demand: sumOf(members, ({ demand }) => demand), members };
 }
 
 /** The tree of asks that have their first `depth` groups in common. Asks that name no one are not matched with others. */
-function treeOf(asks: readonly Ask[], resource: Resource, depth = 0): Claimant {
-  const leafOf = (ask: Ask): Claimant => ({
-    want: HEADROOM * ask[resource],
-    count: ask.count,
-    members: [],
-    ask,
-  });
+function treeOf(asks: readonly Ask[], claimOf: (ask: Ask) => Claim, depth = 0): Claim {
   const inGroups = asks.filter(({ groups }) => groups.length > depth);
   const direct = asks.filter(({ groups }) => groups.length === depth);
+  const groups = groupBy(inGroups, ({ groups }) => groups[depth]).values();
+  const clients = groupBy(direct, (ask) => (ask.id < 0 ? ask : ask.id)).values();
   return parentOf([
-    ...groupBy(inGroups, ({ groups }) => groups[depth]).map((own) => treeOf(own, resource, depth + 1)),
-    ...groupBy(direct, (ask) => (ask.id < 0 ? ask : ask.id)).map((spread) =>
-      spread.length === 1 ? leafOf(spread[0] as Ask) : parentOf(spread.map(leafOf)),
-    ),
+    ...Array.from(groups, (own) => treeOf(own, claimOf, depth + 1)),
+    ...Array.from(clients, (own) => (own.length === 1 ? claimOf(own[0] as Ask) : parentOf(own.map(claimOf)))),
   ]);
-}
-
-function takerOf({ want, count }: Claimant): Taker {
-  return (level) => Math.min(want, count * level);
-}
-
-/** Splits a node's share equally among its members, and so on down to the asks. */
-function split({ ask, members }: Claimant, share: number, allotted: Map<Ask, number>): void {
-  if (ask !== undefined) allotted.set(ask, share);
-  else {
-    const parts = members.length > 1 && share > 0 ? waterFill(share, members.map(takerOf)) : [];
-    for (const [place, member] of members.entries()) split(member, parts[place] ?? share, allotted);
-  }
 }
 
 /**
@@ -84,20 +49,17 @@ export function allot(
   asks: readonly Ask[],
   { resource, unreserved, priorityFloor, termsOf }: Supply,
 ): Map<Ask, number> {
-  const classes = groupBy(asks, (ask) => ask.class).map((own) => {
-    const { weight, weightPer, priority, cap, reserve } = termsOf((own[0] as Ask).class);
-    const tree = treeOf(own, resource);
-    const takers = tree.members.map(takerOf);
-    const demand = Math.min(cap, tree.want);
-    const take: Taker = (level) => (weightPer === 'class' ? level : sumOf(takers, (one) => one(level)));
-    return { tree, priority, weight, demand, reserved: Math.min(demand, reserve), take };
+  const claims = new Map(asks.map((ask) => [ask, { demand: HEADROOM * ask[resource], count: ask.count }]));
+  const classes = [...groupBy(asks, (ask) => ask.class)].map(([name, own]): ClassClaim => {
+    const { cap, reserve, ...precedence } = termsOf(name);
+    const tree = treeOf(own, (ask) => claims.get(ask) as Claim);
+    const demand = Math.min(cap, tree.demand);
+    return { ...tree, ...precedence, demand, reserved: Math.min(demand, reserve) };
   });
   const supply = Math.min(
     unreserved + sumOf(classes, ({ reserved }) => reserved),
     sumOf(classes, ({ demand }) => demand),
   );
   const dues = duesOf(classes, supply, priorityFloor);
-  const allotted = new Map<Ask, number>();
-  for (const [index, { tree }] of classes.entries()) split(tree, supply * (dues[index] as number), allotted);
-  return allotted;
+  return new Map([...claims].map(([ask, claim]) => [ask, supply * (dues.get(claim) as number)]));
 }

@@ -2,6 +2,7 @@ import { Queue, type Ticket, TrafficClass } from '../core/capacity/state.js';
 import type { Engine } from '../core/engine/engine.js';
 import type { Branch, Group, Node } from '../core/tree/node.js';
 import { SECOND } from '../policy/units.js';
+import { Fading } from '../util/fading.js';
 import { fractionOf } from '../util/hash.js';
 import { sumOf } from '../util/sum.js';
 import type { Ask } from './report.js';
@@ -16,10 +17,10 @@ const FAINT = 0.02;
 const NAMED = 32;
 const REMEMBERED = 256;
 
-/** Requests and their cost, each a second. */
+/** Requests and their cost. */
 interface Arrivals {
-  requests: number;
-  cost: number;
+  requests: Fading;
+  cost: Fading;
 }
 
 /** Where a node stands in the tree, in terms that all gateways share. A class or a group has an `id` of -1. */
@@ -61,13 +62,10 @@ export class Demand {
   /** A queue's own arrivals. For a class or a group, those of its members that were too light to be remembered. */
   private readonly arrivals = new Map<Node, Arrivals>();
 
-  constructor(
-    private readonly engine: Engine,
-    private measuredAt: number,
-  ) {}
+  constructor(private readonly engine: Engine) {}
 
-  add({ queue, cost }: Ticket): void {
-    this.count(queue, SECOND / MEMORY_MS, (cost * SECOND) / MEMORY_MS);
+  add({ queue, cost }: Ticket, now: number): void {
+    this.count(queue, 1, cost, now);
   }
 
   /**
@@ -75,8 +73,8 @@ export class Demand {
    * group and an unnamed group counts as one, so a group gains nothing by having more members than a report can name.
    */
   report(classes: Iterable<TrafficClass>, now: number): Ask[] {
-    this.fade(now);
-    const roots = this.measureAll(classes);
+    this.forgetFaint(now);
+    const roots = this.measureAll(classes, now);
     const named = this.choose(roots, NAMED);
     this.named = new Map([...named].map(({ node }) => [node, placeOf(node)]));
     const asks = [...named, ...roots].flatMap(({ node, members, rate, slots, forgotten }): Ask[] => {
@@ -92,7 +90,7 @@ export class Demand {
     });
     const kept = this.choose(roots, REMEMBERED);
     for (const { node, members } of [...roots, ...kept])
-      for (const member of members) if (!kept.has(member)) this.forget(member, node);
+      for (const member of members) if (!kept.has(member)) this.forget(member, node, now);
     return asks;
   }
 
@@ -107,36 +105,33 @@ export class Demand {
     return chosen;
   }
 
-  private count(node: Node, requests: number, cost: number): void {
-    const known = this.arrivals.get(node);
-    if (known === undefined) this.arrivals.set(node, { requests, cost });
-    else {
-      known.requests += requests;
-      known.cost += cost;
+  private count(node: Node, requests: number, cost: number, now: number): void {
+    let own = this.arrivals.get(node);
+    if (own === undefined) {
+      own = { requests: new Fading(MEMORY_MS), cost: new Fading(MEMORY_MS) };
+      this.arrivals.set(node, own);
     }
+    own.requests.add(requests, now);
+    own.cost.add(cost, now);
   }
 
   /** Counts the arrivals in and below a node as those of `heir`. */
-  private forget({ node, members }: Measured, heir: Node): void {
+  private forget({ node, members }: Measured, heir: Node, now: number): void {
     const own = this.arrivals.get(node);
-    if (own !== undefined) this.count(heir, own.requests, own.cost);
+    if (own !== undefined) this.count(heir, own.requests.at(now), own.cost.at(now), now);
     this.arrivals.delete(node);
-    for (const member of members) this.forget(member, heir);
+    for (const member of members) this.forget(member, heir, now);
   }
 
-  private fade(now: number): void {
-    const kept = Math.exp((this.measuredAt - now) / MEMORY_MS);
-    this.measuredAt = now;
-    for (const [node, own] of this.arrivals) {
-      own.requests *= kept;
-      own.cost *= kept;
+  private forgetFaint(now: number): void {
+    for (const [node, { requests }] of this.arrivals) {
       const open = node.waiting + (node instanceof Queue ? node.running : 0);
-      if (own.requests < FAINT && open === 0) this.arrivals.delete(node);
+      if (requests.rate(now) < FAINT && open === 0) this.arrivals.delete(node);
     }
   }
 
   /** The tree of all that is remembered, from its classes down. */
-  private measureAll(classes: Iterable<TrafficClass>): Measured[] {
+  private measureAll(classes: Iterable<TrafficClass>, now: number): Measured[] {
     const members = new Map<Node, Node[]>();
     const enter = (node: Node): Node[] => {
       if (!members.has(node)) {
@@ -145,12 +140,13 @@ export class Demand {
       }
       return members.get(node) as Node[];
     };
-    for (const node of [...this.arrivals.keys(), ...classes]) enter(node);
+    for (const node of this.arrivals.keys()) enter(node);
+    for (const cls of classes) if (cls.waiting > 0) enter(cls);
 
     const measure = (node: Node, cls: TrafficClass): Measured => {
-      if (node instanceof Queue) return { node, members: [], forgotten: NOTHING, ...this.askOf(node) };
+      if (node instanceof Queue) return { node, members: [], forgotten: NOTHING, ...this.askOf(node, now) };
       const below = enter(node).map((member) => measure(member, cls));
-      const forgotten = this.forgottenIn(node as Branch, enter(node), cls);
+      const forgotten = this.forgottenIn(node as Branch, enter(node), cls, now);
       const rate = forgotten.rate + sumOf(below, (member) => member.rate);
       const slots = forgotten.slots + sumOf(below, (member) => member.slots);
       return { node, members: below, forgotten, rate, slots };
@@ -163,24 +159,30 @@ export class Demand {
   }
 
   /** A client asks for no more than its own caps would let it have. */
-  private askOf(queue: Queue): Pick<Ask, 'rate' | 'slots'> {
+  private askOf(queue: Queue, now: number): Pick<Ask, 'rate' | 'slots'> {
     const { requests, cost } = this.arrivals.get(queue) as Arrivals;
     const { pace, clientConcurrency } = queue.cls.settings;
-    const slots = Math.max(queue.running, this.slotsFor(requests, queue.client.serviceMs)) + queue.waiting;
-    const rate = cost + (queue.cost * SECOND) / DRAIN_MS;
+    const slots =
+      Math.max(queue.running, this.slotsFor(requests.rate(now), queue.client.serviceMs)) + queue.waiting;
+    const rate = cost.rate(now) + (queue.cost * SECOND) / DRAIN_MS;
     return {
       rate: Math.min(rate, pace ? (pace.amount * SECOND) / pace.windowMs : Infinity),
       slots: Math.min(slots, clientConcurrency),
     };
   }
 
-  private forgottenIn(branch: Branch, remembered: readonly Node[], cls: TrafficClass): Measured['forgotten'] {
-    const { requests = 0, cost = 0 } = this.arrivals.get(branch) ?? {};
+  private forgottenIn(
+    branch: Branch,
+    remembered: readonly Node[],
+    cls: TrafficClass,
+    now: number,
+  ): Measured['forgotten'] {
+    const own = this.arrivals.get(branch);
     const waiting = branch.waiting - sumOf(remembered, (member) => member.waiting);
     return {
       count: branch.waitingMembers - remembered.filter((member) => member.waiting > 0).length,
-      rate: cost + (waiting * (cls.arrivals.first?.cost ?? 1) * SECOND) / DRAIN_MS,
-      slots: this.slotsFor(requests) + waiting,
+      rate: (own?.cost.rate(now) ?? 0) + (waiting * (cls.arrivals.first?.cost ?? 1) * SECOND) / DRAIN_MS,
+      slots: this.slotsFor(own?.requests.rate(now) ?? 0) + waiting,
     };
   }
 }

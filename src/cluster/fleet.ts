@@ -49,7 +49,7 @@ export class Fleet {
     private readonly resets: Resets,
   ) {
     this.roll = new Roll(id, store);
-    this.demand = new Demand(engine, engine.clock.now());
+    this.demand = new Demand(engine);
     this.leases = new Leases(engine);
     this.localWeights = new LocalWeights(engine);
   }

@@ -33,7 +33,7 @@ export interface GatewayReport extends RollReport {
 }
 
 const amount = z.number().nonnegative();
-/** A later release may add items to a row, as this one has added its groups. */
+/** A later release may add items to a row. */
 const row = <const Items extends [z.ZodType, ...z.ZodType[]]>(...items: Items) => z.tuple(items, z.unknown());
 
 const STORED = z.object({
@@ -42,7 +42,7 @@ const STORED = z.object({
   servers: z.array(row(z.string(), amount.nullable(), z.boolean())).default([]),
   weights: z.array(row(z.string(), amount, z.number().positive().nullable())),
   resets: z.array(row(z.string(), z.number(), z.boolean())).default([]),
-  seats: z.int().positive().optional(),
+  seats: z.int().positive(),
   since: z.number().optional(),
 });
 

@@ -6,10 +6,10 @@ const KEPT_MS = 3600 * SECOND;
 /** After an outage, the others get this long to report again before they count as gone. */
 const REGROUP_MS = 2 * SECOND;
 
-/** What a gateway reports of its roll. A release that keeps none leaves both out. */
+/** What a gateway reports of its roll. */
 export interface RollReport {
   /** How many gateways it takes the fleet to have, missing ones included. */
-  seats?: number | undefined;
+  seats: number;
   /** The store's time from which it has been in touch without a break. Left out until it is. */
   since?: number | undefined;
 }
@@ -90,11 +90,10 @@ export class Roll {
     this.counted = Math.max(alive.length + 1, isKept ? this.counted : 0);
   }
 
-  /** There is no need if the size is given, or if one that is cut off starts nothing. An older release would take the share. */
+  /** There is no need if the size is given, or if one that is cut off starts nothing. */
   private get remembers(): boolean {
     const { gateways, onError } = this.store;
-    const allDo = [...this.members.values()].every(({ seats }) => seats !== undefined);
-    return gateways === undefined && onError === 'local' && allDo;
+    return gateways === undefined && onError === 'local';
   }
 
   /** The gateway that has been in touch the longest, unless that is this one. */

@@ -92,7 +92,7 @@ class StoreSharing implements Sharing {
       const refusal = engine.foresee(ticket, now);
       if (refusal === undefined) this.ask(ticket);
       else {
-        this.noteDemand(ticket);
+        this.noteDemand(ticket, now);
         engine.refuse(ticket, refusal, now);
       }
     }
@@ -171,11 +171,11 @@ class StoreSharing implements Sharing {
     if (isUnjudged && this.store.onError === 'refuse' && !engine.policy.dryRun)
       engine.refuse(ticket, refusalOf('store', SECOND), now);
     else engine.admit(ticket, now);
-    if (ticket.refusal?.limit === undefined) this.noteDemand(ticket);
+    if (ticket.refusal?.limit === undefined) this.noteDemand(ticket, now);
   }
 
-  private noteDemand(ticket: Ticket): void {
-    if (this.fleet.leases.size > 0) this.fleet.demand.add(ticket);
+  private noteDemand(ticket: Ticket, now: number): void {
+    if (this.fleet.leases.size > 0) this.fleet.demand.add(ticket, now);
   }
 
   private onChange(cause: Error | undefined): void {

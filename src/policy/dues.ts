@@ -1,45 +1,71 @@
+// The fair shares that a policy gives. Leases, the dashboard and `fairlane check` all go by these.
+
 import { type Taker, waterFill } from '../util/max-min.js';
-import { sumOf } from '../util/sum.js';
+import { groupBy, sumOf } from '../util/sum.js';
 
 /** The search is finer than the steps that its result is rounded to, so that three quarters come out as 0.75. */
 const PRECISION = 1e-14;
 const STEPS = 1e12;
 
-/** What a class asks of the capacity. `demand` and `reserved` are in the unit of the supply. */
-export interface ClassClaim {
+/** What a group or a client asks for, in the unit of the supply. That is no more than its members ask for together. */
+export interface Claim {
+  demand: number;
+  /** How many equals it stands for, if more than one. */
+  count?: number;
+  members?: readonly Claim[];
+}
+
+export interface ClassClaim extends Claim {
   priority: number;
   weight: number;
-  demand: number;
+  /** Under `client`, each of its members has the weight. */
+  weightPer?: 'class' | 'client';
   /** What its reserved slots serve, which is no more than its demand. */
   reserved: number;
-  /** What it takes when each share of its weight is worth so much, if it has more than one share. */
-  take?: Taker;
+}
+
+function takerOf({ demand, count = 1 }: Claim): Taker {
+  return (level) => Math.min(demand, count * level);
+}
+
+const unreservedOf = ({ demand, reserved }: ClassClaim): number => demand - reserved;
+
+function classTakerOf(claim: ClassClaim): Taker {
+  const { weight, weightPer, members = [] } = claim;
+  const takers = weightPer === 'client' ? members.map(takerOf) : [takerOf({ demand: Infinity })];
+  return (level) =>
+    Math.min(
+      unreservedOf(claim),
+      sumOf(takers, (take) => take(weight * level)),
+    );
 }
 
 /**
- * The part of `supply`, from 0 to 1, that the policy owes each class, in the order of `claims`. A class has its reserved slots first. The rest
- * goes to the priorities from the top, each leaving `floor` to the lower ones that want it, and by weight within one.
+ * The part of `supply`, from 0 to 1, that is due to each class and to every claim below it. A class has its reserved slots
+ * first. The rest goes to the priorities from the top, each leaving `floor` to the lower ones that want it, and by weight
+ * within one. Members share equally what their class or group gets, and what one does not ask for goes to the others.
  */
-export function duesOf(claims: readonly ClassClaim[], supply: number, floor: number): number[] {
-  const shared = claims.map(({ priority, weight, demand, reserved, take }) => ({
-    take,
-    priority,
-    weight,
-    demand: demand - reserved,
-    due: reserved,
-  }));
-  let left = Math.max(0, supply - sumOf(claims, ({ reserved }) => reserved));
-  for (const priority of [...new Set(claims.map((claim) => claim.priority))].sort((a, b) => b - a)) {
-    const peers = shared.filter((claim) => claim.priority === priority);
-    const wantedBelow = sumOf(shared, (claim) => (claim.priority < priority ? claim.demand : 0));
-    const takers = peers.map(
-      ({ weight, demand, take }) =>
-        (level: number) =>
-          Math.min(demand, take?.(weight * level) ?? weight * level),
-    );
-    const parts = waterFill(left - Math.min(wantedBelow, floor * left), takers, PRECISION);
-    for (const [index, claim] of peers.entries()) claim.due += parts[index] as number;
+export function duesOf(classes: readonly ClassClaim[], supply: number, floor: number): Map<Claim, number> {
+  const dues = new Map<Claim, number>();
+  const give = (claim: Claim, amount: number): void => {
+    dues.set(claim, Math.round((amount / (supply || 1)) * STEPS) / STEPS);
+    const { members = [] } = claim;
+    const parts = members.length > 1 ? waterFill(amount, members.map(takerOf), PRECISION) : [amount];
+    for (const [index, member] of members.entries()) give(member, parts[index] as number);
+  };
+
+  let wanted = 0;
+  const lowestFirst = classes.toSorted((a, b) => a.priority - b.priority);
+  const levels = [...groupBy(lowestFirst, ({ priority }) => priority).values()].map((peers) => {
+    const wantedBelow = wanted;
+    wanted += sumOf(peers, unreservedOf);
+    return { peers, wantedBelow };
+  });
+  let left = Math.max(0, supply - sumOf(classes, ({ reserved }) => reserved));
+  for (const { peers, wantedBelow } of levels.reverse()) {
+    const parts = waterFill(left - Math.min(wantedBelow, floor * left), peers.map(classTakerOf), PRECISION);
+    for (const [index, claim] of peers.entries()) give(claim, claim.reserved + (parts[index] as number));
     left = Math.max(0, left - sumOf(parts, (part) => part));
   }
-  return shared.map(({ due }) => Math.round((due / (supply || 1)) * STEPS) / STEPS);
+  return dues;
 }

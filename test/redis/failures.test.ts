@@ -112,7 +112,7 @@ it.for([
 
 it('skips the reports that it cannot read, and says so once', async (context) => {
   const { url, client } = await startRedis(context);
-  const report = (fields) => JSON.stringify({ asks: [], weights: [], ...fields });
+  const report = (fields) => JSON.stringify({ asks: [], weights: [], seats: 1, ...fields });
   const bad = [
     '{"asks":[',
     'null',

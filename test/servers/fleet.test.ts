@@ -158,15 +158,6 @@ test.each([8, undefined])(
   },
 );
 
-test('no share goes to a gateway that reports no servers, as an older release does', async () => {
-  const fleet = setupServers(2, [2, 6]);
-  const report = JSON.stringify({ asks: [['default', 1, 1, 100, 50]], weights: [] });
-  fleet.members.set('older', { expiresAt: 60_000, held: {}, report });
-  fleet.load('flood', [0, 1], 400);
-  await fleet.measure(1000);
-  expect((await fleet.measure(3000))()).toBeGreaterThan(0.95 * 400);
-});
-
 test('a slow upload goes on when its gateway has no lease of its server, even a removed one', async () => {
   const fleet = setupServers(2, [2, 2]);
   const [, quiet] = fleet.gateways;

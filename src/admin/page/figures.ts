@@ -121,10 +121,10 @@ function classesOf(samples: Sample[], latest: Sample, seconds: number): ClassFig
   });
   const supply = sum(claims, ({ used }) => used);
   const dues = duesOf(claims, supply, latest.priorityFloor);
-  return claims.map((claim, index) => ({
+  return claims.map((claim) => ({
     ...claim.figures,
     share: ratio(claim.used, supply),
-    due: dues[index] ?? 0,
+    due: dues.get(claim) ?? 0,
     wantsMore: claim.demand > claim.used,
   }));
 }

@@ -36,9 +36,10 @@ export function sharesOf(
   const { concurrency } = policy.capacity;
   // What part a reserved slot is of an automatic cap is not known beforehand.
   const slots = typeof concurrency === 'number' ? concurrency : Infinity;
-  const claims = [...classes.values()].map((settings) => {
+  const claims = [...classes].map(([name, settings]) => {
     const demand = ceilingOf(policy, settings, clients);
     return {
+      name,
       priority: settings.priority,
       weight: settings.weight * (settings.weightPer === 'client' ? clients : 1),
       demand,
@@ -49,6 +50,6 @@ export function sharesOf(
     sumOf([...classes.values()], ({ reserve }) => reserve / slots) -
     sumOf(claims, ({ reserved }) => reserved);
   const usable = 1 - unusedReserves;
-  const shares = duesOf(claims, usable, policy.priorityFloor).map((due) => due * usable);
-  return new Map([...classes.keys()].map((name, index) => [name, shares[index] as number]));
+  const dues = duesOf(claims, usable, policy.priorityFloor);
+  return new Map(claims.map((claim) => [claim.name, usable * (dues.get(claim) as number)]));
 }
