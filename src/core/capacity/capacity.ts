@@ -104,7 +104,8 @@ export class Capacity {
   }
 
   private followServers(room: ServerRoom): void {
-    if (room.count !== this.serverRoom.count) this.flights.auto?.forgetCeilings();
+    if (room.count !== this.serverRoom.count) this.flights.auto?.scale(room.count / this.serverRoom.count);
+    this.flights.stuck = room.stuck;
     this.serverRoom = room;
   }
 
@@ -142,7 +143,9 @@ export class Capacity {
   get isBackendQueuing(): boolean {
     const { auto } = this.flights;
     return (
-      auto !== undefined && (this.running > auto.cap || (!auto.isProven && this.running >= this.concurrency))
+      auto !== undefined &&
+      (this.running - this.serverRoom.stuck > auto.cap ||
+        (!auto.isProven && this.running >= this.concurrency))
     );
   }
 
@@ -173,7 +176,8 @@ export class Capacity {
   /** The backend's slots that no class reserves. */
   get sharedSlots(): number {
     const { auto, room } = this.flights;
-    const slots = auto && room ? Math.min(this.given, slotsBeside(room, auto)) : this.concurrency;
+    const slots =
+      auto && room ? Math.min(this.given, slotsBeside(room, auto) + this.serverRoom.stuck) : this.concurrency;
     return slots - this.reserves.total + this.reserves.spare;
   }
 
@@ -189,7 +193,7 @@ export class Capacity {
   }
 
   letOneIn(now: number): void {
-    this.flights.auto?.letOneIn(this.running, now);
+    this.flights.auto?.letOneIn(this.running - this.serverRoom.stuck, now);
     this.applyCaps();
   }
 
@@ -283,7 +287,7 @@ export class Capacity {
   }
 
   private applyCaps(): void {
-    this.concurrency = Math.min(this.given, this.flights.auto?.allowed ?? Infinity);
+    this.concurrency = Math.min(this.given, (this.flights.auto?.allowed ?? Infinity) + this.serverRoom.stuck);
   }
 
   private count(queue: Queue, slots: number): void {

@@ -10,6 +10,8 @@ export class Flight {
   /** Whether it ended in an overload error, or in some way that says nothing of the backend. */
   hasFailed = false;
   isIgnored = false;
+  /** It timed out while later ones were served, so it was not stuck in a queue. */
+  private wasTooLong = false;
   /** The cohort of the automatic cap that it is in. */
   cohort: object | undefined = undefined;
   /** From when it is known to be worked on. Until then, under an automatic cap, it may only be waiting in the backend. */
@@ -23,6 +25,7 @@ export class Flight {
   readonly isFirst: boolean;
   /** The time with which it stands in the averages so far. */
   private sampleMs = 0;
+  private readonly endedBefore: number;
 
   constructor(
     readonly kind: string,
@@ -37,6 +40,7 @@ export class Flight {
     readonly startedAt: number,
   ) {
     this.isFirst = own.samples === 0;
+    this.endedBefore = own.ended;
   }
 
   /** How long such requests usually take, from this client and from any. 0 if that is not known. */
@@ -63,7 +67,13 @@ export class Flight {
     return this.workedMs(now) > 2 * this.own.longestMs;
   }
 
-  fail(): void {
+  /** Whether it may show that its client's requests have become longer. If others of them are ending meanwhile, it is only an exception. */
+  get mayBeTypical(): boolean {
+    return this.own.ended - this.endedBefore < 2;
+  }
+
+  fail(wasOvertaken: boolean): void {
+    this.wasTooLong = wasOvertaken && this.ms > 2 * this.kindMs;
     this.hasFailed = true;
     this.own.failed++;
   }
@@ -71,7 +81,9 @@ export class Flight {
   /** Quick errors to a client that gets nothing else are the backend's limit on that client, and no sign of its load. */
   get showsOverload(): boolean {
     const { own, kindMs } = this;
-    return this.hasFailed && !(own.ended === 0 && own.failed > KNOWN_AFTER && this.ms < kindMs);
+    return (
+      this.hasFailed && !this.wasTooLong && !(own.ended === 0 && own.failed > KNOWN_AFTER && this.ms < kindMs)
+    );
   }
 
   /** Puts its time in the averages. It can be given while the request still runs, and raised later. */

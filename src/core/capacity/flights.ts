@@ -25,7 +25,11 @@ export class Flights {
   onVerdict: (() => void) | undefined = undefined;
   /** Oldest first. */
   private readonly running = new Chain<Flight>();
+  /** How many of them are on servers that get no work, and so take no slot of the others. */
+  stuck = 0;
   private starts = 0;
+  /** The place of the latest start among the requests that were served. */
+  private lastServed = -1;
 
   /** `bounds` are those of an automatic cap, if there is one. What was learnt is kept. */
   configure(timed: boolean, bounds: { min: number; max: number } | undefined): void {
@@ -38,11 +42,19 @@ export class Flights {
     const { timings, running, room, auto } = this;
     const expectedMs = timings.expect(client, kind);
     const [own, shared] = [timings.ownOf(client, kind), timings.sharedOf(kind)];
-    const flight = new Flight(kind, own, shared, expectedMs, running.size + 1, this.starts++, now);
+    const flight = new Flight(
+      kind,
+      own,
+      shared,
+      expectedMs,
+      Math.max(0, running.size - this.stuck) + 1,
+      this.starts++,
+      now,
+    );
     if (auto === undefined || running.size === 0) flight.workedSince = now;
     running.push(flight);
     room?.start(flight, now);
-    flight.slowBeside = room?.slowRunning ?? 0;
+    flight.slowBeside = Math.max(0, (room?.slowRunning ?? 0) - this.stuck);
     auto?.start(flight, now);
     return flight;
   }
@@ -55,11 +67,13 @@ export class Flights {
     running.remove(flight);
     flight.ms = now - flight.startedAt;
     flight.isIgnored = outcome === 'ignore';
-    if (outcome === 'overload') flight.fail();
+    if (outcome === 'overload') flight.fail(flight.order < this.lastServed);
+    if (outcome === 'ok') this.lastServed = Math.max(this.lastServed, flight.order);
     if (outcome === 'ok') this.learnFrom(flight, hasOvertaken, now);
     room?.end(flight, now);
-    if (stalledBehind !== undefined) auto?.noteStall(stalledBehind, (room as Room).longestMs, now);
-    auto?.end(flight, isHeld, running.size, now);
+    if (stalledBehind !== undefined)
+      auto?.noteStall(stalledBehind - this.stuck, (room as Room).longestMs, now);
+    auto?.end(flight, isHeld, running.size - this.stuck, now);
   }
 
   /** A wait in the backend must not make a client a slow one, so time that may have been a wait counts only in part. */

@@ -31,7 +31,12 @@ export class Cohort {
 
   /** How many of that level were slow requests, which say nothing of the time of quick ones. */
   get slowLevel(): number {
-    return sumOf(this.flights, ({ isSlow, slowBeside }) => (isSlow ? 0 : slowBeside)) / this.flights.length;
+    const { flights, level } = this;
+    // By Little's law, its own requests make up their rate times their time. If that is the smaller part, far longer ones are the rest.
+    const spanMs = (flights.at(-1) as Flight).startedAt - (flights[0] as Flight).startedAt;
+    const ownLevel = (flights.length * this.endedMs) / this.ended / spanMs;
+    if (ownLevel < level / 2) return level - ownLevel;
+    return sumOf(flights, ({ isSlow, slowBeside }) => (isSlow ? 0 : slowBeside)) / flights.length;
   }
 
   get isExtended(): boolean {

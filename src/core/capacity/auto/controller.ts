@@ -59,7 +59,7 @@ export class Controller {
   private calm = 0;
   /** The highest level that has been as quick as a lower one in this overload. */
   private unqueuedLevel = 0;
-  /** Whether the cap was last doubled without evidence, and whether the backend has ever been seen at a low level. */
+  /** Whether the cap was last doubled without evidence, and whether the backend has ever been seen at a level that was low for it. */
   private isGuess = false;
   private hasBeenLow = false;
   private probeLevel = 0;
@@ -127,7 +127,7 @@ export class Controller {
     )
       return;
     if (this[this.state](cohort, this.reference ?? cohort, now) === 'unclear') return;
-    this.hasBeenLow ||= cohort.level < FIRST_CAP / 4;
+    this.hasBeenLow ||= cohort.level < FIRST_CAP / 4 || this.unqueuedLevel > 0;
     this.startAnew();
     this.easing = Math.min(allowed, running + 1);
     this.onVerdict();
@@ -149,8 +149,18 @@ export class Controller {
     this.onVerdict();
   }
 
-  /** Takes word that the backend is not what it was, as when a server has come or gone. */
-  forgetCeilings(): void {
+  /** Takes word that there are now `factor` times as many servers. */
+  scale(factor: number): void {
+    const hasStalled = this.stalls.level < Infinity;
+    if (this.state !== 'open') this.slots = Math.max(1, factor * (this.stalls.safe ?? this.slots));
+    if (this.state === 'probing') this.state = 'capped';
+    this.forgetCeilings();
+    if (hasStalled) this.stalls.level = Math.round(this.slots);
+    this.reference = undefined;
+    this.startAnew();
+  }
+
+  private forgetCeilings(): void {
     this.errors.forget();
     this.stalls.forget();
   }
@@ -175,7 +185,11 @@ export class Controller {
       this.raise(2 * Math.min(peak, this.cap), 0);
       this.refer(cohort);
       this.rises = 0;
-    } else if (comparison.mayBe(halfway, slowdown < halfway ? 2 : 1) && cohort.extend()) return 'unclear';
+    } else if (
+      comparison.mayBe(halfway, slowdown > UNQUEUED && slowdown < halfway ? 2 : 1) &&
+      cohort.extend()
+    )
+      return 'unclear';
     else if (slowdown < halfway) {
       // Where each rise takes seconds, the second in a row is bolder.
       const isBold = wasHeld && this.rises++ > 0 && this.usualMs > SECOND;
@@ -224,7 +238,9 @@ export class Controller {
       failsLess ? 'errors' : 'queue',
     );
     // If the time fell in proportion, the backend was full at the lower level too.
-    const isFullAtLow = comparison.slowdown > ratio / HEADROOM || this.slots < Math.cbrt(ratio) * low.level;
+    const isFullAtLow =
+      (comparison.slowdown > ratio / HEADROOM && high.slowLevel < high.level / 2) ||
+      this.slots < Math.cbrt(ratio) * low.level;
     if (isFullAtLow && ratio > 1.5 && this.canProbeBelow(low))
       this.probe(low, low.level / (low.level > 10 ? 2.5 : 2));
     return undefined;

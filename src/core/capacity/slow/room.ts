@@ -141,7 +141,8 @@ export class Room {
       const workedMs = flight.workedMs(now);
       if (
         workedMs > Math.min(2 * this.slowMs, 2 * QUICK * flight.expectedMs || Infinity) &&
-        flight.isUnusual(now)
+        flight.isUnusual(now) &&
+        flight.mayBeTypical
       )
         flight.sample(workedMs, false);
       this.longestMs = Math.max(this.longestMs, flight.lengthAt(now));
