@@ -18,18 +18,14 @@ import { flood } from './flood/index.js';
 import { FRONTS } from './fronts.js';
 import { goodput } from './goodput.js';
 import { handover } from './handover.js';
-import { jwt } from './jwt.js';
-import { metering } from './metering.js';
 import { overhead } from './overhead/index.js';
 import type { Options, Part } from './part.js';
-import { plans } from './plans/index.js';
 import { redis } from './redis.js';
 import { replay } from './replay.js';
 import { site } from './site/index.js';
 import { SHORTEST_SOAK_MS, soak } from './soak.js';
 import { standingQueues } from './standing-queues.js';
 import { sweep } from './sweep/index.js';
-import { tenants } from './tenants/index.js';
 import { LONG_WORKLOADS, NOISY, WORKLOADS } from './workloads.js';
 
 const PARTS = {
@@ -45,10 +41,6 @@ const PARTS = {
   servers,
   site,
   challenge,
-  metering,
-  tenants,
-  plans,
-  jwt,
   agreement,
   auto,
   programs,
@@ -70,10 +62,6 @@ const LONG: PartName[] = [
   'servers',
   'site',
   'challenge',
-  'metering',
-  'tenants',
-  'plans',
-  'jwt',
   'agreement',
   'auto',
   'programs',
@@ -91,7 +79,6 @@ const NEEDS: Record<string, PartName> = {
   scenarioFile: 'fairness',
   plot: 'fairness',
   soakFor: 'soak',
-  trace: 'tenants',
 };
 /** What `--case` chooses among. A part of which it names none runs them all. */
 const CASES_OF = Object.entries({ challenge: CASES, programs: PROGRAMS }) as [PartName, string[]][];
@@ -138,19 +125,18 @@ const command = new Command('npm run bench --')
   .addOption(
     duration(
       '--warm-up <time>',
-      'the start of each run, not counted (default: 1500ms; crowd 3s; goodput 20s; servers 250ms; site 20s; challenge and plans 10s; programs 60s)',
+      'the start of each run, not counted (default: 1500ms; crowd 3s; goodput 20s; servers 250ms; site 20s; challenge 10s; programs 60s)',
       0,
     ),
   )
   .addOption(
     duration(
       '--duration <time>',
-      'the time counted in each run (default: 2500ms; goodput 30s; servers 2s; agreement 8s; site 70s; challenge 12s; plans and programs 60s; jwt 5s)',
+      'the time counted in each run (default: 2500ms; goodput 30s; servers 2s; agreement 8s; site 70s; challenge 12s; programs 60s)',
       1,
     ),
   )
   .addOption(duration('--soak-for <time>', 'the length of the soak', SHORTEST_SOAK_MS, '10min'))
-  .option('--trace <file>', 'your CSV of time, client and cost in tokens, for --part tenants', userPath)
   .option('--seed <number>', 'chooses the arrival times', wholeNumber, 1)
   .option('--plot <file>', 'also draw the fairness results, as SVG', svgPath)
   .option('--json', 'print the results as JSON')

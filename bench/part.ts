@@ -15,7 +15,6 @@ export interface Options {
   /** The user's files. */
   policy?: string;
   scenarioFile?: string;
-  trace?: string;
   plot?: string;
 }
 

@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { keyPair } from '../../bench/key-pair.js';
+import { keyPair } from '../support/key-pair.js';
 import { writeOut } from '../../src/cli/tune/out.js';
 import { warningsOf } from '../../src/cli/warnings.js';
 import { keysOfJwks, keysOfPem } from '../../src/http/jwt/key-formats.js';

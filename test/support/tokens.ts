@@ -1,6 +1,6 @@
 import http from 'node:http';
 import { SignJWT } from 'jose';
-import { keyPair } from '../../bench/key-pair.js';
+import { keyPair } from './key-pair.js';
 import { listen } from './http.js';
 
 const TYPES = {
