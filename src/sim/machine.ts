@@ -1,6 +1,5 @@
 import { HOUR } from '../policy/units.js';
-import { Processors } from './processors.js';
-import { type BackendSize, Slots, type Workers } from './slots.js';
+import { type BackendSize, Processors, Slots, type Workers } from './workers.js';
 
 /** A request that hangs fails after this long, so that a run ends even if nothing has a timeout. */
 const HANG_MS = HOUR;

@@ -103,11 +103,21 @@ export interface Report {
   lacking?: string[];
 }
 
-class Account extends Tally {
+/** What became of the requests of one class, or of one population. */
+class Ledger extends Tally {
   service = 0;
-  readonly challenges = { challenged: 0, solved: 0 };
+  challenged = 0;
+  solved = 0;
   assumed: ReportRow['assumed'];
   readonly refusals = new Map<string, number>();
+
+  count({ fate, latencyMs, refusal }: Result): void {
+    this.add(fate, latencyMs);
+    if (refusal === undefined) return;
+    if (refusal.reason === 'challenged') this.challenged++;
+    const cause = causeOf(refusal);
+    this.refusals.set(cause, (this.refusals.get(cause) ?? 0) + 1);
+  }
 }
 
 /** Adds up counts by their cause, and puts the commonest first. */
@@ -123,8 +133,8 @@ export function totalByCause(counts: Iterable<[string, number]>): Record<string,
  */
 export class Results {
   to = Infinity;
-  private readonly classes = new Map<string, Account>();
-  private readonly populations = new Map<string, Account>();
+  private readonly classes = new Map<string, Ledger>();
+  private readonly populations = new Map<string, Ledger>();
   private readonly timeline: Timeline;
   private service = 0;
 
@@ -133,15 +143,15 @@ export class Results {
     readonly from: number,
     populations: readonly string[],
   ) {
-    for (const name of ['default', ...Object.keys(policy.classes)]) this.classes.set(name, new Account());
-    for (const name of populations) this.populations.set(name, new Account());
+    for (const name of ['default', ...Object.keys(policy.classes)]) this.classes.set(name, new Ledger());
+    for (const name of populations) this.populations.set(name, new Ledger());
     this.timeline = new Timeline(this.classes.keys());
   }
 
-  add(result: Result, population: string | undefined, assumed: readonly Assumption[] = []): void {
-    const { fate, sentAt, latencyMs, refusal } = result;
+  add(result: Result, population: string | undefined, assumed?: readonly Assumption[]): void {
+    const { fate, sentAt, latencyMs } = result;
     const endedAt = sentAt + latencyMs;
-    const ofClass = this.classes.get(result.class) as Account;
+    const ofClass = this.classes.get(result.class) as Ledger;
     const ofPopulation = population === undefined ? undefined : this.populations.get(population);
     if (endedAt <= this.to) this.timeline.add(result.class, endedAt, fate, result.service, result.waitMs);
     if (endedAt >= this.from && endedAt <= this.to) {
@@ -150,40 +160,32 @@ export class Results {
       if (ofPopulation !== undefined) ofPopulation.service += result.service;
     }
     if (sentAt < this.from || sentAt > this.to) return;
-    ofClass.add(fate, latencyMs);
-    ofPopulation?.add(fate, latencyMs);
+    ofClass.count(result);
+    ofPopulation?.count(result);
+    if (assumed === undefined) return;
     for (const name of assumed) {
       ofClass.assumed ??= {};
       ofClass.assumed[name] = (ofClass.assumed[name] ?? 0) + 1;
     }
-    if (refusal?.reason === 'challenged') this.countChallenge('challenged', result, population);
-    if (refusal === undefined) return;
-    const cause = causeOf(refusal);
-    for (const account of [ofClass, ofPopulation])
-      account?.refusals.set(cause, (account.refusals.get(cause) ?? 0) + 1);
   }
 
   addSolved(challenged: Result, population: string): void {
-    if (challenged.sentAt >= this.from && challenged.sentAt <= this.to)
-      this.countChallenge('solved', challenged, population);
-  }
-
-  private countChallenge(step: 'challenged' | 'solved', result: Result, population = ''): void {
-    for (const account of [this.classes.get(result.class), this.populations.get(population)])
-      if (account !== undefined) account.challenges[step]++;
+    if (challenged.sentAt < this.from || challenged.sentAt > this.to) return;
+    for (const ledger of [this.classes.get(challenged.class), this.populations.get(population)])
+      if (ledger !== undefined) ledger.solved++;
   }
 
   report(backend: Report['backend']): Report {
-    const rows = (accounts: Map<string, Account>): Record<string, ReportRow> =>
+    const rows = (ledgers: Map<string, Ledger>): Record<string, ReportRow> =>
       Object.fromEntries(
-        [...accounts].map(([name, account]) => [
+        [...ledgers].map(([name, ledger]) => [
           name,
           {
-            ...account.row(),
-            ...(this.policy.challenge && account.challenges),
-            ...(account.assumed && { assumed: account.assumed }),
-            share: account.service / (this.service || 1),
-            refusals: totalByCause(account.refusals),
+            ...ledger.row(),
+            ...(this.policy.challenge && { challenged: ledger.challenged, solved: ledger.solved }),
+            ...(ledger.assumed && { assumed: ledger.assumed }),
+            share: ledger.service / (this.service || 1),
+            refusals: totalByCause(ledger.refusals),
           },
         ]),
       );

@@ -2,15 +2,46 @@ import { type Headers, Incoming } from '../http/incoming.js';
 import { retryAfterSeconds } from '../limits/refusal.js';
 import { SECOND } from '../policy/units.js';
 import { addressOf, BROWSER_HEADERS, Passes } from './browsers.js';
-import { exponential, type Random, seededRandom } from './random.js';
+import { drawWork, exponential, type Random, seededRandom } from './random.js';
 import type { Result } from './results.js';
 import type { Population } from './scenario.js';
-import type { Simulation } from './simulation.js';
-import { drawWork } from './work.js';
+import type { SimRequest, Simulation } from './simulation.js';
 
 /** How soon a client that is turned away can be back. Without it, no time would ever pass. */
 const TURNAROUND_MS = 1;
 const DEFAULT_RETRIES = 3;
+
+/** One request of a sender, through all its repeats. It is a class for the reason that the simulation's `Flight` is. */
+class Call implements SimRequest {
+  readonly population: string;
+  readonly group: SimRequest['group'];
+  readonly class: string | undefined;
+  readonly cost: number | undefined;
+  readonly usesSlot: boolean;
+  readonly timeoutMs: number | undefined;
+  retries: number;
+
+  constructor(
+    from: Population,
+    readonly incoming: Incoming,
+    readonly workMs: number,
+    readonly sender: number,
+    readonly client: number,
+    private readonly report: (result: Result, call: Call) => void,
+  ) {
+    this.population = from.name;
+    this.group = from.group;
+    this.class = from.class;
+    this.cost = from.cost;
+    this.usesSlot = from.usesSlot;
+    this.timeoutMs = from.timeout;
+    this.retries = from.retry === 'never' ? 0 : (from.retries ?? DEFAULT_RETRIES);
+  }
+
+  onResult(result: Result): void {
+    this.report(result, this);
+  }
+}
 
 /**
  * Sends a population's requests. Its plan depends on the seed and the population's name only, so that two policies, or two
@@ -18,6 +49,7 @@ const DEFAULT_RETRIES = 3;
  */
 export class Senders {
   private readonly random: Random;
+  private readonly method: string;
   private readonly headers: Headers;
   /** Only if the policy has a challenge. */
   private readonly passes: Passes | undefined;
@@ -31,6 +63,7 @@ export class Senders {
     private readonly stopAt: number,
   ) {
     this.random = seededRandom(`${seed}:${population.name}`);
+    this.method = population.request.method.toUpperCase();
     const headers = { ...(population.browser && BROWSER_HEADERS), ...population.request.headers };
     this.headers = Object.fromEntries(
       Object.entries(headers).map(([name, text]) => [name.toLowerCase(), text]),
@@ -42,7 +75,8 @@ export class Senders {
 
   start(): void {
     const { start, count, rate, burst = 1, concurrency = 0, arrivals } = this.population;
-    for (let loop = 0; loop < count * concurrency; loop++) this.after(start, () => this.loop(loop % count));
+    for (let loop = 0; loop < count * concurrency; loop++)
+      this.after(start, () => this.request(loop % count));
     if (rate === undefined) return;
     // The clients' streams add up to one, in which each arrival is a random client's, or the next one's.
     const meanGap = (rate.windowMs * burst) / (rate.amount * count);
@@ -56,50 +90,37 @@ export class Senders {
     this.after(start + gap() * (arrivals === 'even' ? this.random() : 1), arrive);
   }
 
-  private loop(client: number): void {
-    const { think = 0 } = this.population;
-    this.request(client, (result) => {
-      this.after(Math.max(think, result.fate === 'served' ? 0 : this.pauseAfter(result)), () =>
-        this.loop(client),
-      );
-    });
-  }
-
-  /** Sends a request, and its repeats. `then` gets the result of the last. */
-  private request(sender: number, then?: (result: Result) => void): void {
-    const { population, passes, simulation } = this;
-    const { method, path } = population.request;
+  /** Sends a request. A sender in a closed loop sends its next when this one and its repeats have ended. */
+  private request(sender: number): void {
+    const { population, method, headers } = this;
     const client = this.clientOf(sender);
     const address = addressOf(population, client);
-    const incoming = new Incoming(method.toUpperCase(), path, this.headers, address, this.keyOf(client));
+    const incoming = new Incoming(method, population.request.path, headers, address, this.keyOf(client));
     incoming.token = population.claims && { claims: population.claims };
-    let retries = population.retry === 'never' ? 0 : (population.retries ?? DEFAULT_RETRIES);
-    const send = (pass = passes?.of(client) ?? incoming.pass): void => {
-      incoming.pass = pass;
-      simulation.send(request);
-    };
-    const solves = (result: Result): boolean | undefined =>
-      passes?.solve(client, (pass, isFirst) => {
-        if (isFirst) simulation.countSolved(result, population.name);
-        send(pass);
-      });
-    const onResult = (result: Result): void => {
-      if (result.refusal?.reason === 'challenged' && solves(result)) return;
-      if (result.fate === 'served' || retries-- === 0) then?.(result);
-      else this.after(this.pauseAfter(result), () => send());
-    };
-    const request = {
-      incoming,
-      group: population.group,
-      class: population.class,
-      cost: population.cost,
-      workMs: drawWork(population.work, this.random),
-      usesSlot: population.usesSlot,
-      timeoutMs: population.timeout,
-      population: population.name,
-      onResult,
-    };
-    send();
+    const workMs = drawWork(population.work, this.random);
+    this.send(new Call(population, incoming, workMs, sender, client, this.onResult));
+  }
+
+  private send(call: Call, pass = this.passes?.of(call.client) ?? call.incoming.pass): void {
+    call.incoming.pass = pass;
+    this.simulation.send(call);
+  }
+
+  private readonly onResult = (result: Result, call: Call): void => {
+    const { concurrency, think = 0 } = this.population;
+    if (result.refusal?.reason === 'challenged' && this.solves(call, result)) return;
+    const isServed = result.fate === 'served';
+    if (!isServed && call.retries-- > 0) this.after(this.pauseAfter(result), () => this.send(call));
+    else if (concurrency !== undefined)
+      this.after(Math.max(think, isServed ? 0 : this.pauseAfter(result)), () => this.request(call.sender));
+  };
+
+  /** Whether the client solves the puzzle that it was given, and will then send the request again. */
+  private solves(call: Call, challenged: Result): boolean | undefined {
+    return this.passes?.solve(call.client, (pass, isFirst) => {
+      if (isFirst) this.simulation.countSolved(challenged, this.population.name);
+      this.send(call, pass);
+    });
   }
 
   /** The backend's own 503 has no `Retry-After`, so a polite client waits a second. */

@@ -40,7 +40,7 @@ export interface SimRequest {
   bytes?: number | undefined;
   /** The entry of a scenario's `clients` that sent it. */
   population?: string | undefined;
-  onResult?: ((result: Result) => void) | undefined;
+  onResult?(result: Result): void;
 }
 
 export interface SimOptions {
@@ -52,15 +52,27 @@ export interface SimOptions {
   oneQueue?: boolean | undefined;
 }
 
-interface Flight extends Chained<Flight> {
-  request: SimRequest;
-  verdict: Verdict;
-  ticket: Ticket | undefined;
-  sentAt: number;
+/**
+ * A request on its way. This is a class because V8 allocates an object literal as long-lived once many like it have
+ * waited in a queue, and collecting those took a third of an overloaded run.
+ */
+class Flight implements Chained<Flight> {
+  ticket: Ticket | undefined = undefined;
   forwardedAt: number;
+  /** Its neighbours among those that the backend has yet to answer. */
+  previous: Flight | undefined = undefined;
+  next: Flight | undefined = undefined;
   /** Set once its caller has had an answer or given up. */
-  fate: Fate | undefined;
-  cancelTimeout: (() => void) | undefined;
+  fate: Fate | undefined = undefined;
+  cancelTimeout: (() => void) | undefined = undefined;
+
+  constructor(
+    readonly request: SimRequest,
+    readonly verdict: Verdict,
+    readonly sentAt: number,
+  ) {
+    this.forwardedAt = sentAt;
+  }
 }
 
 const quiet = (): void => {};
@@ -116,17 +128,7 @@ export class Simulation {
     verdict.cost = request.cost ?? (isMetered ? request.meteredCost : undefined) ?? verdict.cost;
     if (request.class !== undefined)
       verdict.class = engine.classes.current.has(request.class) ? request.class : 'default';
-    const flight: Flight = {
-      request,
-      verdict,
-      ticket: undefined,
-      sentAt: now,
-      forwardedAt: now,
-      previous: undefined,
-      next: undefined,
-      fate: undefined,
-      cancelTimeout: undefined,
-    };
+    const flight = new Flight(request, verdict, now);
     if (now <= this.results.to) this.open++;
     verdict.denial ??= request.denial;
     if (verdict.denial) {

@@ -1,5 +1,3 @@
-import { Histogram } from './histogram.js';
-
 /** Refused is by the policy, and failed by the backend: past its backlog, or too slow. A caller that gave up heard nothing. */
 export type Fate = 'served' | 'refused' | 'failed' | 'gaveUp';
 
@@ -14,6 +12,38 @@ export interface Row extends Record<Fate, number> {
 
 export function servedShare({ served, sent }: Row): number {
   return sent === 0 ? 0 : served / sent;
+}
+
+/** Neighbouring buckets differ by half a percent. */
+const BUCKETS_PER_E = 200;
+
+/** Percentiles of any number of values, in memory that depends only on their range. */
+export class Histogram {
+  private count = 0;
+  private readonly buckets = new Map<number, { count: number; largest: number }>();
+
+  add(value: number): void {
+    // `| 0` makes the key a small integer, which a Map finds fastest.
+    const index = (Math.log(1 + value) * BUCKETS_PER_E) | 0;
+    const bucket = this.buckets.get(index);
+    this.count++;
+    if (bucket === undefined) this.buckets.set(index, { count: 1, largest: value });
+    else {
+      bucket.count++;
+      if (value > bucket.largest) bucket.largest = value;
+    }
+  }
+
+  /** The largest value in the bucket of the nearest rank, to a hundredth; null if there are none. */
+  percentile(share: number): number | null {
+    let left = Math.ceil(this.count * share);
+    for (const index of Int32Array.from(this.buckets.keys()).sort()) {
+      const { count = 0, largest = 0 } = this.buckets.get(index) ?? {};
+      left -= count;
+      if (left <= 0) return Math.round(largest * 100) / 100;
+    }
+    return null;
+  }
 }
 
 export class Tally {

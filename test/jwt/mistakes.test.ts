@@ -1,12 +1,12 @@
 import { join } from 'node:path';
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { keyPair } from '../support/key-pair.js';
 import { writeOut } from '../../src/cli/tune/out.js';
 import { warningsOf } from '../../src/cli/warnings.js';
 import { keysOfJwks, keysOfPem } from '../../src/http/jwt/key-formats.js';
 import { verify } from '../../src/http/jwt/verify.js';
 import { parsePolicy } from '../../src/policy/parse.js';
 import { fileWith, scratch } from '../support/cli.js';
+import { keyPair } from '../support/key-pair.js';
 import { signingKey } from '../support/tokens.js';
 
 const key = signingKey('RS256');

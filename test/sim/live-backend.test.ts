@@ -1,7 +1,7 @@
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { startBackend, WORK_HEADER } from '../../src/sim/live/backend.js';
 import { PreciseTimer } from '../../src/sim/live/precise-timer.js';
-import { Slots } from '../../src/sim/slots.js';
+import { Slots } from '../../src/sim/workers.js';
 
 describe('slots', () => {
   function setUp(slots, backlog) {

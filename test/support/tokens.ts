@@ -1,7 +1,7 @@
 import http from 'node:http';
 import { SignJWT } from 'jose';
-import { keyPair } from './key-pair.js';
 import { listen } from './http.js';
+import { keyPair } from './key-pair.js';
 
 const TYPES = {
   RS256: ['rsa', { modulusLength: 2048 }],

@@ -1,7 +1,6 @@
 import { SECOND } from '../../policy/units.js';
-import { exponential, type Random, seededRandom } from '../random.js';
+import { drawWork, exponential, type Random, seededRandom, type Work } from '../random.js';
 import type { Fate } from '../tally.js';
-import { drawWork, type Work } from '../work.js';
 
 /** `count` clients that behave alike. */
 export interface Group extends Senders {

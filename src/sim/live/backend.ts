@@ -3,8 +3,8 @@ import { createServer, type ServerResponse } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { HOUR } from '../../policy/units.js';
 import { systemClock } from '../../util/clock.js';
-import { Histogram } from '../histogram.js';
 import { Machine, type MachineModel } from '../machine.js';
+import { Histogram } from '../tally.js';
 import { PreciseTimer } from './precise-timer.js';
 
 /** The request header that says how many milliseconds the request holds a slot. Absent, it takes none. */

@@ -1,5 +1,4 @@
-import { Histogram } from '../histogram.js';
-import { type Fate, type Row, Tally } from '../tally.js';
+import { type Fate, Histogram, type Row, Tally } from '../tally.js';
 import { Arrivals, type Batch, ClosedLoop, type Group, type Stream } from './arrivals.js';
 import { WORK_HEADER } from './backend.js';
 import { Connections } from './connections.js';

@@ -1,4 +1,4 @@
-import type { BackendSize } from '../slots.js';
+import type { BackendSize } from '../workers.js';
 import type { Group } from './arrivals.js';
 
 /** With requests of `WORK_MS`, it serves 400 a second. */
