@@ -1,3 +1,4 @@
+import { pbkdf2 } from 'node:crypto';
 import http from 'node:http';
 import { gzipSync } from 'node:zlib';
 import { describe, expect, it } from 'vitest';
@@ -162,15 +163,12 @@ describe('the input', () => {
     expect(await gateway.cost()).toBe(60);
   });
 
-  it('may be compressed', async () => {
-    const { next, handler } = holdingPosts();
-    const gateway = await metered(handler);
+  it('may be compressed, and is charged though the answer comes before it is decoded', async () => {
+    const gateway = await metered(replying(200, JSON_TYPE, '{}'));
+    // zlib waits behind these for one of Node's four worker threads.
+    for (let thread = 0; thread < 4; thread++) pbkdf2('', '', 200_000, 32, 'sha256', () => {});
     const body = gzipSync(JSON.stringify({ prompt: promptOf(90) }));
-    const answered = gateway.post(body, CHAT, { 'content-encoding': 'gzip' });
-    const response = await next();
-    await gateway.spent();
-    response.writeHead(200, JSON_TYPE).end('{}');
-    await answered;
+    await gateway.post(body, CHAT, { 'content-encoding': 'gzip' });
     expect(await gateway.cost()).toBe(90);
   });
 

@@ -51,9 +51,13 @@ export abstract class Meter {
         for (const then of waiting) then();
       }
     };
-    if (this.reader === undefined) charge();
-    else this.reader.end(charge);
+    this.whenRead(charge);
     if (isDecoding) this.waiting = [];
+  }
+
+  protected whenRead(then: () => void): void {
+    if (this.reader === undefined) then();
+    else this.reader.end(then);
   }
 
   /** Ends the ticket, after `stop`. Its slot does not wait for a compressed body to be decoded. */

@@ -26,9 +26,9 @@ export class Prompt {
 
   /** Counts what has been read ahead. */
   readStart(): void {
-    const reader = this.open();
-    reader?.write(this.upload.start);
-    reader?.end(() => {});
+    this.reader = this.open();
+    this.reader?.write(this.upload.start);
+    this.end(() => {});
   }
 
   /** Counts the body as it is sent, unless its start was all of it. */
@@ -39,10 +39,15 @@ export class Prompt {
     this.upload.watch((chunk) => this.reader?.write(chunk));
   }
 
-  /** No more of the body will be sent. */
-  end(then: () => void = () => {}): void {
-    this.reader?.end(then);
-    this.reader = undefined;
+  /** No more of the body will be sent. Calls back when what was is counted: at once, unless it is being decoded. */
+  end(then: () => void): void {
+    const { reader } = this;
+    if (reader === undefined) then();
+    else
+      reader.end(() => {
+        if (this.reader === reader) this.reader = undefined;
+        then();
+      });
   }
 
   /** Servers take the body for JSON whatever its type says. */

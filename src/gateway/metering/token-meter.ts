@@ -57,11 +57,14 @@ export class TokenMeter extends Meter {
 
   override stop(result: string): void {
     const { engine, gate } = this.context;
-    this.call.prompt.end();
     // It costs no tokens, but answers that are too long to wait for must not be a way to hold slots for nothing.
     if (result === 'upstream-timeout' && this.ticket.state === 'running')
       engine.surcharge(this.ticket, gate.slotPrice.of(this.heldMs));
     super.stop(result);
+  }
+
+  protected override whenRead(then: () => void): void {
+    this.call.prompt.end(() => super.whenRead(then));
   }
 
   protected finalCost(result: string): number {
