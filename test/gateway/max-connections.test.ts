@@ -1,6 +1,6 @@
 import http from 'node:http';
 import { describe, expect, it } from 'vitest';
-import { connectionsWithin } from '../../src/gateway/connections/file-limit.js';
+import { connectionsWithin } from '../../src/gateway/connections/connections.js';
 import { parsePolicy } from '../../src/policy/parse.js';
 import { serve } from '../support/cli.js';
 import { connect, echo, eventually, gatewayFor, holding, listen, send } from '../support/http.js';

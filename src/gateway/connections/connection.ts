@@ -1,8 +1,8 @@
-import type { IncomingMessage } from 'node:http';
+import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Socket } from 'node:net';
-import type { Pacer, Reader } from './pacer.js';
-import type { Holder } from './rotation.js';
-import { Valve, type ValveOwner } from './valve.js';
+import { cut } from '../../http/departure.js';
+import type { Holder, Pacer } from './pacer.js';
+import { Valve } from './valve.js';
 
 /** The most requests that one connection may have open. Those pipelined behind them are not read yet. */
 const MOST_OPEN = 32;
@@ -22,19 +22,19 @@ export interface Commons {
 }
 
 /** One client connection: what it has open, and when it may be read. */
-export class Connection implements Reader, ValveOwner {
+export class Connection {
   holder: Holder = { network: '', client: '' };
   /** Whether it comes from a trusted proxy, and so carries the requests of many clients. */
   isTrusted = false;
   lastUse: number;
-  private readonly valve: Valve;
+  readonly valve: Valve;
   private open = 0;
   private latest: IncomingMessage | undefined = undefined;
   private strikes = 0;
   private isQueued = false;
 
   constructor(
-    readonly socket: Socket,
+    readonly socket: ClientSocket,
     readonly peer: string | undefined,
     private readonly commons: Commons,
   ) {
@@ -70,11 +70,7 @@ export class Connection implements Reader, ValveOwner {
     this.onHeld();
   }
 
-  /** Stops pacing it, as it has become a WebSocket. */
-  upgrade(): void {
-    this.valve.remove();
-  }
-
+  /** Whether a piece that has just arrived may be parsed at once. */
   admits(bytes: number): boolean {
     const { pacer } = this.commons;
     if (!this.hasRoom || !pacer.mayRead(this)) return false;
@@ -82,12 +78,14 @@ export class Connection implements Reader, ValveOwner {
     return true;
   }
 
+  /** Bytes are held back, and the parser may be able to take some. */
   onHeld(): void {
     if (this.isQueued || !this.canRead) return;
     this.isQueued = true;
     this.commons.pacer.enqueue(this);
   }
 
+  /** Parses the next of the bytes that were held back. */
   takeTurn(): void {
     if (this.canRead) {
       const length = this.valve.nextLength;
@@ -107,4 +105,13 @@ export class Connection implements Reader, ValveOwner {
     const { open } = this;
     return open === 0 || (open < MOST_OPEN && (this.isUnfinished || this.commons.pipelined < MOST_PIPELINED));
   }
+}
+
+/** Node keeps on a socket the response that is being written to it. */
+export type ClientSocket = Socket & { _httpMessage?: ServerResponse | null };
+
+/** Closes a client's connection, so that a response that is under way cannot pass for complete. */
+export function disconnect(socket: ClientSocket): void {
+  if (socket._httpMessage?.headersSent) cut(socket._httpMessage);
+  socket.destroy();
 }

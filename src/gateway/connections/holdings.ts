@@ -1,6 +1,6 @@
 import { Tally } from '../../util/tally.js';
 import type { Connection } from './connection.js';
-import type { Holder } from './rotation.js';
+import type { Holder } from './pacer.js';
 
 /** How many connections are looked at to choose one, so that the choice takes constant time. */
 const SAMPLE = 64;

@@ -1,5 +1,6 @@
 import { setImmediate } from 'node:timers';
-import { type Holder, Rotation } from './rotation.js';
+import { Chain, type Chained } from '../../util/list.js';
+import type { Connection } from './connection.js';
 
 /** The requests that are parsed in one turn of the event loop: enough to gain from reading and writing in rounds. */
 const USUAL_BUDGET = 128;
@@ -10,16 +11,51 @@ const ACCEPTING_BUDGET = 4;
 /** So many bytes count as one more request. */
 const BYTES_PER_REQUEST = 4096;
 
-/** A connection, as the pacer sees it. */
-export interface Reader {
-  readonly holder: Holder;
-  readonly keepsBeingRefused: boolean;
-  /** Parses the next of the bytes that were held back. */
-  takeTurn(): void;
+/** Whose something is: a network, and a client within it. */
+export interface Holder {
+  readonly network: string;
+  readonly client: string;
+}
+
+interface Link<Item> extends Chained<Link<Item>> {
+  readonly item: Item;
+}
+
+/** Takes a map's first entry out. Setting it again puts it last. */
+function takeFirst<Value>(map: Map<string, Value>): [string, Value] {
+  const entry = map.entries().next().value as [string, Value];
+  map.delete(entry[0]);
+  return entry;
+}
+
+/** A queue that is a round robin over networks, then over each network's clients, and first-come within a client. */
+class Rotation<Item> {
+  private readonly networks = new Map<string, Map<string, Chain<Link<Item>>>>();
+
+  get isEmpty(): boolean {
+    return this.networks.size === 0;
+  }
+
+  push({ network, client }: Holder, item: Item): void {
+    const clients = this.networks.get(network) ?? new Map<string, Chain<Link<Item>>>();
+    const items = clients.get(client) ?? new Chain<Link<Item>>();
+    items.push({ item, previous: undefined, next: undefined });
+    this.networks.set(network, clients.set(client, items));
+  }
+
+  shift(): Item | undefined {
+    if (this.isEmpty) return undefined;
+    const [network, clients] = takeFirst(this.networks);
+    const [client, items] = takeFirst(clients);
+    const item = items.shift()?.item;
+    if (items.size > 0) clients.set(client, items);
+    if (clients.size > 0) this.networks.set(network, clients);
+    return item;
+  }
 }
 
 class Lane {
-  readonly waiting = new Rotation<Reader>();
+  readonly waiting = new Rotation<Connection>();
   spent = 0;
 
   constructor(public budget: number) {}
@@ -47,19 +83,19 @@ export class Pacer {
   private isScheduled = false;
 
   /** Whether a connection may be read at once, without passing any that wait. */
-  mayRead(reader: Reader): boolean {
-    const lane = this.laneOf(reader);
+  mayRead(connection: Connection): boolean {
+    const lane = this.laneOf(connection);
     return lane.hasBudget && lane.waiting.isEmpty;
   }
 
   /** Counts a piece that is about to be parsed, and that holds at most one request's head. */
-  charge(reader: Reader, bytes: number): void {
-    this.laneOf(reader).spent += 1 + bytes / BYTES_PER_REQUEST;
+  charge(connection: Connection, bytes: number): void {
+    this.laneOf(connection).spent += 1 + bytes / BYTES_PER_REQUEST;
     this.schedule();
   }
 
-  enqueue(reader: Reader): void {
-    this.laneOf(reader).waiting.push(reader.holder, reader);
+  enqueue(connection: Connection): void {
+    this.laneOf(connection).waiting.push(connection.holder, connection);
     this.schedule();
   }
 
@@ -68,8 +104,8 @@ export class Pacer {
     this.schedule();
   }
 
-  private laneOf(reader: Reader): Lane {
-    return reader.keepsBeingRefused ? this.refused : this.usual;
+  private laneOf(connection: Connection): Lane {
+    return connection.keepsBeingRefused ? this.refused : this.usual;
   }
 
   private schedule(): void {

@@ -1,8 +1,44 @@
 import type { IncomingMessage } from 'node:http';
 import type { Socket } from 'node:net';
 import { ByteQueue } from '../../http/bodies.js';
-import { SHORT_READ, sizeReads } from './read-size.js';
-import { RequestLines } from './request-lines.js';
+import type { Connection } from './connection.js';
+import { Heads } from './heads.js';
+
+/** Enough for most requests' heads. */
+const SHORT_READ = 2 * 1024;
+/** What Node reads at a time if left alone. */
+const LONG_READ = 64 * 1024;
+
+/** Every socket is read into this, so a chunk must be copied to outlast its read. */
+const landing = new ArrayBuffer(LONG_READ);
+const short = new Uint8Array(landing, 0, SHORT_READ);
+
+/** What Node's own `onread` option works with. That option is not offered for the sockets that a server accepts. */
+interface Handle {
+  useUserBuffer(buffer: Uint8Array): void;
+  /** Returns the buffer for the next read. */
+  onread(bytes: ArrayBuffer | undefined): Uint8Array | undefined;
+}
+
+/**
+ * Has a socket read `SHORT_READ` bytes at a time, or as many more as `next` asks for after a read. Otherwise 64 KiB of
+ * a body come in with its head, before anyone can tell whether there is room for them. No public API bounds a read.
+ */
+function sizeReads(socket: Socket, next: () => number): void {
+  const handle = (socket as Socket & { _handle: Handle })._handle;
+  const { onread } = handle;
+  handle.useUserBuffer(short);
+  handle.onread = () => {
+    onread.call(handle, landing);
+    const size = Math.min(next(), LONG_READ);
+    return size > SHORT_READ ? new Uint8Array(landing, 0, size) : short;
+  };
+}
+
+/** The copy is not from Node's pool, of which a few bytes that are held would keep 8 KiB alive. */
+function copyOf(chunk: Buffer): Buffer {
+  return Buffer.allocUnsafeSlow(chunk.length).fill(chunk);
+}
 
 /** With this much held back, the socket is no longer read. Until then it is, so that a hang-up is noticed. */
 const MOST_HELD_BYTES = SHORT_READ / 2;
@@ -12,15 +48,6 @@ const CHUNKED_READ = 16 * 1024;
 const BLANK_LINE = Buffer.from('\n\r\n');
 const [CR, LF] = [0x0d, 0x0a];
 
-export interface ValveOwner {
-  /** Whether the body of an open request has yet to arrive. */
-  readonly isUnfinished: boolean;
-  /** Asks whether a piece that has just arrived may be parsed at once. */
-  admits(bytes: number): boolean;
-  /** Says that bytes are held back, and that the parser may be able to take some. */
-  onHeld(): void;
-}
-
 /**
  * Stands between a socket and Node's HTTP parser, and lets bytes through one request at a time. Left alone, the parser
  * takes all that the kernel has, up to 2 MB in a turn, and that can be tens of thousands of requests.
@@ -29,9 +56,9 @@ export interface ValveOwner {
  * which uses them for its own backpressure.
  */
 export class Valve {
+  readonly heads = new Heads();
   private readonly held = new ByteQueue();
   private isRemoved = false;
-  private readonly lines = new RequestLines();
   /** Whether the last read ended within a body. The read that brings a head does not show whether its body is wanted. */
   private isInBody = false;
   /** So many of the next bytes are known to be a body, in which a blank line means nothing. */
@@ -40,7 +67,7 @@ export class Valve {
 
   constructor(
     private readonly socket: Socket,
-    private readonly owner: ValveOwner,
+    private readonly owner: Connection,
   ) {
     const read = socket._read;
     this.push = socket.push;
@@ -51,7 +78,8 @@ export class Valve {
       if (!isAsked) read.call(socket, size);
     };
     // A listener also makes the HTTP server parse what the stream gives it, where it would read the socket itself.
-    socket.on('data', () => {
+    socket.on('data', (piece: Buffer) => {
+      if (!this.isRemoved) this.heads.noteParsed(piece);
       // The stream does not ask twice, so a call that found no room is made again.
       if (isAsked) socket._read(0);
       if (this.held.length > 0) owner.onHeld();
@@ -77,7 +105,7 @@ export class Valve {
   /** Says that the piece that is being parsed has ended a request's head. */
   noteHead(request: IncomingMessage): void {
     this.bodyBytes = Number(request.headers['content-length'] ?? 0);
-    this.lines.noteHead(request);
+    this.heads.noteHead(request);
   }
 
   /** Lets everything through from now on, because what follows is not HTTP. */
@@ -113,7 +141,7 @@ export class Valve {
   /** Returns a piece as the parser is to get it. */
   private pass(piece: Buffer): Buffer {
     this.bodyBytes = Math.max(this.bodyBytes - piece.length, 0);
-    return this.lines.encode(piece);
+    return this.heads.encode(piece);
   }
 
   /** Returns whether the socket should go on being read. */
@@ -121,13 +149,14 @@ export class Valve {
     const { socket, owner } = this;
     // The server gives up a connection's requests when its client stops sending, so those held back are of no use.
     if (chunk === null) this.held.shift();
-    if (chunk === null || this.isRemoved) return this.push.call(socket, chunk);
+    if (chunk === null || this.isRemoved) return this.push.call(socket, chunk && copyOf(chunk));
     const isClear = this.held.length === 0 && socket.readableLength === 0 && socket.readableFlowing === true;
     if (isClear && this.pieceLength(chunk) === chunk.length && owner.admits(chunk.length)) {
+      // The parser keeps no piece: it copies a head into strings, and a body into buffers of its own.
       socket.emit('data', this.pass(chunk));
       return true;
     }
-    this.held.push(chunk);
+    this.held.push(copyOf(chunk));
     owner.onHeld();
     return this.hasRoom;
   }
