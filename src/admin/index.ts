@@ -1,7 +1,7 @@
 import type { FastifyPluginAsync } from 'fastify';
 import { badArgument } from '../core/api/arguments.js';
 import { engineOf, type Scheduler } from '../core/api/scheduler.js';
-import { isToken } from '../policy/schema.js';
+import { isToken } from '../policy/gateway-schema.js';
 import { adminRoutes } from './routes.js';
 
 export interface AdminOptions {

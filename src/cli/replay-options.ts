@@ -1,6 +1,6 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import type { Policy } from '../policy/schema.js';
-import { slotsOfServers } from '../policy/server-caps.js';
+import { slotsOfServers } from '../policy/schema.js';
 import { DAY, formatDuration, parseDuration } from '../policy/units.js';
 import { LOG_FORMATS, TIME_UNITS } from '../sim/logs/entry.js';
 import type { LogOptions } from '../sim/logs/log-file.js';

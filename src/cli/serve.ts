@@ -13,11 +13,11 @@ import {
   parseUpstream,
   UPSTREAM_FORMS,
 } from '../policy/addresses.js';
+import type { ServerPolicy } from '../policy/gateway-schema.js';
 import { parsePolicy } from '../policy/parse.js';
 import { formatProblem } from '../policy/problems.js';
 import { fileError } from '../policy/read-text.js';
 import type { Policy } from '../policy/schema.js';
-import type { ServerPolicy } from '../policy/upstream-schema.js';
 import { chosenPolicy, configOption } from './chosen-policy.js';
 import { exitSoon } from './exit-soon.js';
 import { warningsOf } from './warnings.js';

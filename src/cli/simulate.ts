@@ -2,7 +2,7 @@ import { basename } from 'node:path';
 import { Command } from 'commander';
 import { loadDocument } from '../config/document.js';
 import type { Policy } from '../policy/schema.js';
-import { withServersCap } from '../policy/server-caps.js';
+import { withServersCap } from '../policy/schema.js';
 import { type Alternative, alternativesTo } from '../sim/alternatives.js';
 import type { Report } from '../sim/results.js';
 import { parseScenario, type Scenario } from '../sim/scenario.js';

@@ -3,11 +3,10 @@ import { type ClassSettings, classSettingsOf } from '../core/capacity/settings.j
 import { addressFilesOf, listsNothing } from '../http/address-file.js';
 import { limitsOfRules } from '../http/rule-limits.js';
 import { joinLimits } from '../limits/limit.js';
-import { jwksUrlOf } from '../policy/jwt-schema.js';
+import { jwksUrlOf } from '../policy/access-schema.js';
 import { parsePolicy } from '../policy/parse.js';
 import { type Path, type Problem, show } from '../policy/problems.js';
-import { matchesOf, type Policy, type Rule, usesTokens } from '../policy/schema.js';
-import { withServersCap } from '../policy/server-caps.js';
+import { matchesOf, type Policy, type Rule, usesTokens, withServersCap } from '../policy/schema.js';
 import { formatDuration, formatRate, SECOND } from '../policy/units.js';
 import { sumOf } from '../util/sum.js';
 import { givesGroups } from './check/features.js';

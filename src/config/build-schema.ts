@@ -11,8 +11,6 @@ const schema = z.toJSONSchema(policySchema('file').meta({ title: 'fairlane polic
   // Single values are checked by functions, and describe themselves in their metadata.
   unrepresentable: 'any',
   override: ({ jsonSchema }) => {
-    // Defaults are in the checked form, such as milliseconds, which a file may not use.
-    delete jsonSchema.default;
     if (jsonSchema.enum === undefined) return;
     Object.assign(jsonSchema, { anyOf: [{ enum: jsonSchema.enum }, FROM_ENVIRONMENT] });
     delete jsonSchema.enum;

@@ -1,5 +1,5 @@
 import { dirname, resolve } from 'node:path';
-import { keyFileSetting } from '../policy/jwt-schema.js';
+import { keyFileSetting } from '../policy/access-schema.js';
 import { parsePolicy } from '../policy/parse.js';
 import { matchesOf, type Policy } from '../policy/schema.js';
 import { loadDocument } from './document.js';

@@ -1,5 +1,5 @@
 import type { IncomingMessage } from 'node:http';
-import { UNIX_PEER } from '../policy/ranges.js';
+import { UNIX_PEER } from '../policy/addresses.js';
 import type { Policy } from '../policy/schema.js';
 
 /** Headers as they are on the wire: names and values by turns, in their order and spelling. */

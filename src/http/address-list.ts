@@ -1,5 +1,5 @@
+import { parseRange, type Range } from '../policy/addresses.js';
 import { PolicyError, type Problem, show } from '../policy/problems.js';
-import { parseRange, type Range } from '../policy/ranges.js';
 import { fileError, readText } from '../policy/read-text.js';
 
 const MAX_MEGABYTES = 50;

@@ -1,5 +1,5 @@
 import ipaddr from 'ipaddr.js';
-import { type Range, UNIX_PEER } from '../policy/ranges.js';
+import { type Range, UNIX_PEER } from '../policy/addresses.js';
 import { ipv4Number } from './address.js';
 
 /** The first and the last addresses of some ranges, as 32-bit words. Each array is sorted on its own. */

@@ -1,6 +1,6 @@
 import { isIPv4, isIPv6, Server } from 'node:net';
 import ipaddr from 'ipaddr.js';
-import { UNIX_PEER } from '../policy/ranges.js';
+import { UNIX_PEER } from '../policy/addresses.js';
 
 const MAPPED = '::ffff:';
 const DOT = '.'.charCodeAt(0);

@@ -1,4 +1,4 @@
-import { UNIX_PEER } from '../policy/ranges.js';
+import { UNIX_PEER } from '../policy/addresses.js';
 import type { Match, Rule } from '../policy/schema.js';
 import type { AddressFile } from './address-file.js';
 import { AddressSet, digitsOf } from './address-table.js';

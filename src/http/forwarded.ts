@@ -1,4 +1,4 @@
-import { isUnixPeer, UNIX_PEER } from '../policy/ranges.js';
+import { isUnixPeer, UNIX_PEER } from '../policy/addresses.js';
 import { canonicalAddress, withoutPort } from './address.js';
 import type { AddressSet } from './address-table.js';
 import type { Incoming } from './incoming.js';

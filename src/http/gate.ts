@@ -4,7 +4,7 @@ import type { Ticket } from '../core/capacity/state.js';
 import type { Engine } from '../core/engine/engine.js';
 import type { Limit } from '../limits/limit.js';
 import { isForQueue, type Refusal, retryAfterSeconds } from '../limits/refusal.js';
-import { UNIX_PEER } from '../policy/ranges.js';
+import { UNIX_PEER } from '../policy/addresses.js';
 import type { Policy } from '../policy/schema.js';
 import { networkOf } from './address.js';
 import { type Answer, denialAnswer, refusalAnswer } from './answers.js';

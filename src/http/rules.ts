@@ -1,6 +1,6 @@
 import { joinLimits, type Limit } from '../limits/limit.js';
 import { type Refusal, refusalOf } from '../limits/refusal.js';
-import { type TokenWeights, weightsOf } from '../policy/metering-schema.js';
+import { type TokenWeights, weightsOf } from '../policy/limits-schema.js';
 import type { Policy, Rule } from '../policy/schema.js';
 import { AddressFile } from './address-file.js';
 import { AddressSet } from './address-table.js';

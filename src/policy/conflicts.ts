@@ -1,13 +1,11 @@
-import { isLoopback, parseListen } from './addresses.js';
-import { findJwtConflicts } from './jwt-schema.js';
-import { MOST_SHOWN, type Problem, show, suggestion } from './problems.js';
-import { findReserveConflicts, writtenSlotsOfServers } from './reserves.js';
+import { sumOf } from '../util/sum.js';
+import { isLoopback, nameOfUpstream, parseListen, parseUpstream } from './addresses.js';
+import { MOST_SHOWN, type Problem, show, suggestion, Written } from './problems.js';
 import { MOST_GROUP_LEVELS } from './rules-schema.js';
 import { parseByteRate, parseSize } from './units.js';
-import { repeatedServers } from './upstream-schema.js';
-import { Written } from './written.js';
 
 const MOST_CLASSES_LISTED = 12;
+const KEY_SOURCES = ['jwks', 'key', 'secret'];
 
 /**
  * Finds settings that contradict or need each other. It reads the document as written, so that these
@@ -21,7 +19,7 @@ export function findConflicts(document: unknown): Problem[] {
   return [
     ...idleSettings(policy, classes),
     ...emptyRange(policy.at('capacity', 'concurrency')),
-    ...findReserveConflicts(policy, classes),
+    ...unkeptReserves(policy, classes),
     ...[policy.at('client'), ...rules].flatMap((owner) => tooManyLevels(owner.at('group'))),
     ...repeatedServers(policy.at('upstream')),
     ...openAdmin(policy.at('admin')),
@@ -29,7 +27,7 @@ export function findConflicts(document: unknown): Problem[] {
     ...misfitNames(limits),
     ...rules.flatMap((rule) => [...circularIdentity(rule)]),
     ...rules.flatMap(exemptAndDenied),
-    ...findJwtConflicts(policy, rules, rules.flatMap(writtenMatchesOf)),
+    ...jwtConflicts(policy, rules, rules.flatMap(writtenMatchesOf)),
     ...unknownClasses(rules, new Set(['default', ...policy.at('classes').keys()])),
   ];
 }
@@ -66,6 +64,69 @@ export function tooManyLevels(group: Written): Problem[] {
 function emptyRange(range: Written): Problem[] {
   const [min, max] = [range.at('min'), range.at('max')];
   return Number(min.value) > Number(max.value) ? [min.problem(`${show(min.value)} is above max`)] : [];
+}
+
+/** NaN for what is absent or is no number, so that no comparison with it holds. */
+function numberAt({ value }: Written): number {
+  return typeof value === 'number' || (typeof value === 'string' && value !== '')
+    ? Number(value)
+    : Number.NaN;
+}
+
+/** The sum of the servers' caps as they were written. It is Infinity unless each has one. */
+function writtenSlotsOfServers(policy: Written): number {
+  return sumOf(policy.at('upstream').items(), (server) => numberAt(server.at('concurrency'))) || Infinity;
+}
+
+function* unkeptReserves(policy: Written, classes: Written[]): Generator<Problem> {
+  const concurrency = policy.at('capacity', 'concurrency');
+  const ofServers = writtenSlotsOfServers(policy);
+  const isUncapped =
+    ofServers === Infinity &&
+    (!concurrency.given || concurrency.value === 'unlimited' || numberAt(concurrency) === Infinity);
+  const total = concurrency.at('max').given ? concurrency.at('max') : concurrency;
+  const [cap, name] =
+    numberAt(total) <= ofServers
+      ? [numberAt(total), total.path.join('.')]
+      : [ofServers, "the sum of the servers' concurrency"];
+  let reserved = 0;
+
+  for (const cls of classes) {
+    const reserve = cls.at('capacity', 'reserve');
+    const slots = numberAt(reserve);
+    if (!Number.isInteger(slots) || slots <= 0) continue;
+    const own = numberAt(cls.at('capacity', 'concurrency'));
+    const fitted = reserved < cap;
+    reserved += slots;
+    if (isUncapped) {
+      yield reserve.problem(
+        'there are no slots to reserve; set the top-level capacity.concurrency to a number or to auto',
+      );
+    } else if (slots > own) {
+      yield reserve.problem(
+        `${slots} is more than the class's own concurrency of ${own}, so it could never use them all; lower the reserve or raise that concurrency`,
+      );
+    } else if (fitted && reserved >= cap) {
+      yield reserve.problem(
+        `this brings the reserved slots to ${reserved}, but ${name} is ${cap} and one slot must be left to the other classes; reserve at most ${cap - 1} in all, or raise ${name}`,
+      );
+    }
+  }
+}
+
+/** A server that is listed twice would have two caps, and so neither would hold. */
+function repeatedServers(upstream: Written): Problem[] {
+  const seen = new Set<string>();
+  return upstream.items().flatMap((server) => {
+    const given = typeof server.value === 'string' ? server.value : server.at('url').value;
+    const url = typeof given === 'string' ? parseUpstream(given) : undefined;
+    if (url === undefined) return [];
+    const isRepeated = seen.has(nameOfUpstream(url));
+    seen.add(nameOfUpstream(url));
+    return isRepeated
+      ? [server.problem('this server is listed twice; to give it more work, set its concurrency')]
+      : [];
+  });
 }
 
 function openAdmin(admin: Written): Problem[] {
@@ -141,6 +202,24 @@ function* circularIdentity(rule: Written): Generator<Problem> {
       'a rule that gives key or client decides who the client is, so it cannot depend on that',
     );
   }
+}
+
+/** `jwt` needs one source of keys, and whatever reads claims needs `jwt`. */
+function jwtConflicts(policy: Written, rules: Written[], matches: Written[]): Problem[] {
+  const jwt = policy.at('jwt');
+  if (jwt.given) {
+    const { length } = KEY_SOURCES.filter((key) => jwt.at(key).given);
+    return length === 1 ? [] : [jwt.problem(`give ${length > 1 ? 'only ' : ''}one of jwks, key and secret`)];
+  }
+  const sources = [policy.at('client'), ...rules]
+    .flatMap((owner) => [...owner.at('key').items(), ...owner.at('group').items()])
+    .filter(({ value }) => typeof value === 'string' && /(^|\+)\s*claim\s*:/.test(value));
+  const conditions = matches
+    .flatMap((match) => [match.at('claim'), match.at('verified')])
+    .filter(({ given }) => given);
+  return [...sources, ...conditions].map((use) =>
+    use.problem('no token is verified without a jwt section; add one'),
+  );
 }
 
 function guessAt(typed: string, names: string[]): string {

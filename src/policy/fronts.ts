@@ -1,6 +1,5 @@
-import { PolicyError } from './problems.js';
+import { PolicyError, Written } from './problems.js';
 import type { PolicyInput } from './schema.js';
-import { Written } from './written.js';
 
 const GATEWAY_ONLY = [
   'listen',

@@ -1,24 +1,63 @@
+// A client's budgets, and what a request is charged against them.
 import { z } from 'zod';
-import { choice, list, section, text, type Values } from './values.js';
+import { choice, list, optional, parsed, preset, section, text, type Values } from './values.js';
 
 /** A list of limits, each in full or as just its rate. */
 export function limitsSchema(values: Values) {
   const rate = values.rate({ ofLimit: true });
+  const algorithm = choice('token-bucket', 'sliding-log', 'sliding-counter', 'fixed-window');
+  const name = text('a name of up to 100 printable ASCII characters', /^[ -~]{1,100}$/);
+  const status = values.number('an HTTP status', (n) => Number.isInteger(n) && n >= 100 && n < 600);
+  const refusal = values.number('429 or 503', (n) => n === 429 || n === 503);
   const fields = section({
-    rate,
-    burst: values.amount().optional(),
-    algorithm: choice('token-bucket', 'sliding-log', 'sliding-counter', 'fixed-window').optional(),
-    name: text('a name of up to 100 printable ASCII characters', /^[ -~]{1,100}$/).optional(),
-    count: choice('cost', 'requests', 'bytes').optional(),
-    per: choice('client', 'group').optional(),
-    refund: list(
-      values.number('an HTTP status', (n) => Number.isInteger(n) && n >= 100 && n < 600),
-    ).optional(),
-    status: values.number('429 or 503', (n) => n === 429 || n === 503).optional(),
-    message: text('some words').optional(),
-    dryRun: values.flag.optional(),
+    rate: rate.describe('The budget, such as `500/h`.'),
+    burst: optional(values.amount(), "A token bucket's size. By default, the amount in the rate."),
+    algorithm: optional(
+      algorithm,
+      '`token-bucket` (the default), `sliding-log`, `sliding-counter` or `fixed-window`.',
+    ),
+    name: optional(name, 'Limits with the same name share a balance.'),
+    count: optional(choice('cost', 'requests', 'bytes'), '`cost` (the default), `requests` or `bytes`.'),
+    per: optional(
+      choice('client', 'group'),
+      '`client` (the default), or `group`: one balance for the outermost group.',
+    ),
+    refund: optional(list(status), 'A response with one of these statuses, such as `[304]`, is not charged.'),
+    status: optional(refusal, 'The status of a refusal: 429 (the default) or 503.'),
+    message: optional(text('some words'), 'What a refused client is told.'),
+    dryRun: optional(values.flag, '`true` counts what this limit would refuse, and lets it through.'),
   });
-  return list(z.union([rate.transform((only): z.output<typeof fields> => ({ rate: only })), fields])).default(
-    [],
-  );
+  return list(z.union([rate.transform((only): z.output<typeof fields> => ({ rate: only })), fields]));
 }
+
+/** What one token of a prompt costs, and one of an answer. */
+export interface TokenWeights {
+  input: number;
+  output: number;
+}
+
+const MOST_WEIGHT = 1_000_000;
+const EQUAL_WEIGHTS: TokenWeights = { input: 1, output: 1 };
+
+export function tokenWeights(values: Values) {
+  const weight = values.number('a number from 0 to 1000000', (n) => n >= 0 && n <= MOST_WEIGHT);
+  const weights = section({
+    input: preset(weight, EQUAL_WEIGHTS.input, 'What a token of the prompt costs.'),
+    output: preset(weight, EQUAL_WEIGHTS.output, 'What a token of the answer costs.'),
+  });
+  return z.union([values.flag, weights]);
+}
+
+export function weightsOf(tokens: boolean | TokenWeights | undefined): TokenWeights | undefined {
+  return tokens === true ? EQUAL_WEIGHTS : tokens || undefined;
+}
+
+const PATH = /^[^.\s]+(\.[^.\s]+)*$/;
+
+export const costFields = list(
+  parsed('a path of JSON keys such as usage.total_tokens, or several joined by +', (given) => {
+    const paths = given.split(/\s*\+\s*/);
+    return paths.every((path) => PATH.test(path)) ? paths.join('+') : undefined;
+  }),
+  1,
+);

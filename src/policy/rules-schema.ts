@@ -1,14 +1,16 @@
 import { z } from 'zod';
-import { limitsSchema } from './limits-schema.js';
-import { meteringKeys } from './metering-schema.js';
+import { isUnixPeer, parseRange, type Range, UNIX_PEER } from './addresses.js';
+import { costFields, limitsSchema, tokenWeights } from './limits-schema.js';
 import { printable } from './problems.js';
-import { isUnixPeer, parseRange, type Range, UNIX_PEER } from './ranges.js';
 import {
   choice,
   list,
   Mistake,
   named,
+  optional,
+  optionalList,
   parsed,
+  preset,
   section,
   text,
   type Value,
@@ -27,7 +29,7 @@ export const isCost = (n: number): boolean => n >= 0 && n <= Number.MAX_SAFE_INT
 export const className = parsed('a class name without control characters', (name) =>
   /^(?!__proto__$).{1,100}$/u.test(name) && printable(name) === name ? name : undefined,
 );
-export const range = parsed<Range>('an address or a range such as 10.0.0.0/8, or unix', (given) =>
+const range = parsed<Range>('an address or a range such as 10.0.0.0/8, or unix', (given) =>
   isUnixPeer(given) ? { address: UNIX_PEER, bits: 0 } : parseRange(given),
 );
 export const headerName = parsed('a header name', (name) =>
@@ -36,7 +38,7 @@ export const headerName = parsed('a header name', (name) =>
 
 const unspaced = (source: string): string => source.replace(/\s*([+:])\s*/g, '$1');
 
-export const keySources = list(
+const keySources = list(
   parsed('ip, header:NAME, cookie:NAME, query:NAME or claim:NAME, or several joined by +', (given) => {
     const source = unspaced(given);
     if (SOURCES.test(source)) return source;
@@ -58,7 +60,7 @@ export function networkPrefixes(level: string): [ipv4: number, ipv6: number] | u
   return ipv4 <= 32 && ipv6 <= 128 ? [ipv4, ipv6] : undefined;
 }
 
-export const groupLevels = list(
+const groupLevels = list(
   parsed('network, ip, header:NAME, cookie:NAME, query:NAME or claim:NAME', (given) => {
     const level = unspaced(given);
     if (SOURCES.test(level) || networkPrefixes(level)) return level;
@@ -94,37 +96,73 @@ const fieldValues = list(
   1,
 );
 
+/** Who the client is, where no rule says. */
+export function clientSchema(values: Values) {
+  return section({
+    max: preset(values.count(1), 100_000, 'How many clients are remembered.'),
+    newFor: preset(
+      values.duration(),
+      '10s',
+      'How long a client is a newcomer, and how long it takes to become a regular.',
+    ),
+    key: preset(
+      keySources,
+      ['ip'],
+      'The first present of `ip`, `header:NAME`, `cookie:NAME`, `query:NAME` or `claim:NAME`.',
+    ),
+    group: optionalList(
+      groupLevels,
+      'Up to four levels, outermost first: as in `key`, or `network`, or `network:16/32`.',
+    ),
+    trustProxy: optionalList(list(range), "Your own proxies, whose `ipHeader` gives the client's address."),
+    ipHeader: preset(
+      headerName,
+      'x-forwarded-for',
+      'The header in which a proxy gives it. Others are `forwarded`, `x-real-ip` and `cf-connecting-ip`.',
+    ),
+    ipv4Prefix: preset(values.whole(0, 32), 32, 'IPv4 addresses that share this many bits are one client.'),
+    ipv6Prefix: preset(values.whole(0, 128), 64, 'IPv6 addresses that share this many bits are one client.'),
+  });
+}
+
 /** What a rule and an application's route can both give. */
 export function routeSchema(values: Values) {
   return section({
-    class: className.optional(),
-    cost: values.number('a number of at least 0', isCost).optional(),
-    limits: limitsSchema(values),
+    class: optional(className, "The request's class."),
+    cost: optional(values.number('a number of at least 0', isCost), 'What the request costs, in place of 1.'),
+    limits: optionalList(limitsSchema(values), 'Further `limits`, for the requests that match.'),
   });
 }
 
 export type RoutePolicy = z.input<ReturnType<typeof routeSchema>>;
 
-export function rulesSchema(values: Values) {
+function matchSchema(values: Values) {
+  const path = text('a path that starts with / or *; match a query under query', /^[/*][^?#]*$/);
+  const host = text('a host name without a port or a path', /^([^\s:/]+|\[[\da-f:.]+\])$/i);
+  const addresses = z.union([range, section({ file: text('the path of a file of addresses') })]);
+  const fields = (name: string, pattern?: RegExp) => named(text(name, pattern), fieldValues);
   const conditions = {
-    path: list(text('a path that starts with / or *; match a query under query', /^[/*][^?#]*$/), 1),
-    method: list(text('a method such as GET', NAME), 1),
-    host: list(text('a host name without a port or a path', /^([^\s:/]+|\[[\da-f:.]+\])$/i), 1),
-    header: named(text('a header name', NAME), fieldValues),
-    query: named(text('a name'), fieldValues),
-    cookie: named(text('a cookie name', NAME), fieldValues),
-    userAgent: list(text('part of a User-Agent'), 1),
-    crawler: list(choice('ai', 'search', 'misc'), 1),
-    ip: list(z.union([range, section({ file: text('the path of a file of addresses') })]), 1),
-    client: list(clientName, 1),
-    newcomer: values.flag,
-    regular: values.flag,
-    pass: values.flag,
-    claim: named(text("a claim's name"), fieldValues),
-    verified: values.flag,
+    path: optional(list(path, 1), 'A path, such as `/search*`.'),
+    method: optional(list(text('a method such as GET', NAME), 1), 'A method, such as `GET`.'),
+    host: optional(list(host, 1), 'A host, such as `"*.example.com"`.'),
+    header: optional(fields('a header name', NAME), 'Headers, such as `{ x-plan: paid }`.'),
+    query: optional(fields('a name'), 'Query parameters. `{ q: true }` asks that one is present.'),
+    cookie: optional(fields('a cookie name', NAME), 'Cookies. `{ session: false }` asks that one is absent.'),
+    userAgent: optional(list(text('part of a User-Agent'), 1), 'Part of the User-Agent, such as `curl`.'),
+    crawler: optional(list(choice('ai', 'search', 'misc'), 1), 'A known crawler: `ai`, `search` or `misc`.'),
+    ip: optional(list(addresses, 1), 'An address, `10.0.0.0/8` or `{ file: partners.txt }`.'),
+    client: optional(list(clientName, 1), "A client's key or name."),
+    newcomer: optional(values.flag, 'Whether the client was first seen within `client.newFor`.'),
+    regular: optional(values.flag, 'Whether the client is a regular.'),
+    pass: optional(values.flag, 'Whether the request shows a pass from the `challenge`.'),
+    claim: optional(fields("a claim's name"), 'Claims of a verified token, such as `{ plan: paid }`.'),
+    verified: optional(values.flag, 'Whether the request has a token that `jwt` accepts.'),
   };
-  const match = section({ ...conditions, not: list(section(conditions).partial(), 1) }).partial();
+  const not = optional(list(section(conditions), 1), 'What must not match, such as `{ method: OPTIONS }`.');
+  return section({ ...conditions, not });
+}
 
+export function ruleSchema(values: Values) {
   const status = values.number('401 or 403', (n) => n === 401 || n === 403);
   const deny = z.union([
     value<401 | 403 | false, { status: number; message?: string | undefined } | false>(
@@ -136,19 +174,22 @@ export function rulesSchema(values: Values) {
       },
       { enum: [401, 403, '401', '403', false, 'false'] },
     ),
-    section({ status: status.default(403), message: text('what the client is told').optional() }),
+    section({ status: status.prefault(403), message: text('what the client is told').optional() }),
   ]);
 
-  const rule = section({
-    match: match.prefault({}),
+  return section({
+    match: preset(matchSchema(values), {}, 'Conditions that must all hold. A list means any of its items.'),
     ...routeSchema(values).shape,
-    key: keySources.optional(),
-    client: clientName.optional(),
-    group: groupLevels.optional(),
-    ...meteringKeys(values),
-    holdStreams: values.flag.optional(),
-    exempt: values.flag.optional(),
-    deny: deny.optional(),
+    key: optional(keySources, 'In place of `client.key`.'),
+    client: optional(clientName, 'Makes all that match one client, of this name.'),
+    group: optional(groupLevels, 'In place of `client.group`.'),
+    tokens: optional(tokenWeights(values), 'In place of the top-level `tokens`.'),
+    costField: optional(costFields, 'In place of the top-level `costField`.'),
+    holdStreams: optional(values.flag, 'In place of the top-level `holdStreams`.'),
+    exempt: optional(values.flag, '`true` lets the request pass with no limit, queue or slot.'),
+    deny: optional(
+      deny,
+      'Refuses at once: `401`, `403`, or `{ status, message }`, whose status is 403 if absent. `false` lets it past later denials.',
+    ),
   });
-  return list(rule).default([]);
 }

@@ -1,123 +1,129 @@
 import { z } from 'zod';
-import {
-  ENDPOINT_FORMS,
-  type Endpoint,
-  type Listen,
-  parseEndpoint,
-  parseListen,
-  parseOrigin,
-} from './addresses.js';
-import { challengeSchema } from './challenge-schema.js';
-import { jwtSchema } from './jwt-schema.js';
+import { sumOf } from '../util/sum.js';
+import { challengeSchema, jwtSchema } from './access-schema.js';
+import { parseOrigin } from './addresses.js';
+import { gatewayKeys } from './gateway-schema.js';
 import { limitsSchema } from './limits-schema.js';
-import { meteringKeys } from './metering-schema.js';
-import { className, groupLevels, headerName, keySources, range, rulesSchema } from './rules-schema.js';
-import { storeSchema } from './store-schema.js';
-import { healthSchema, upstreamSchema } from './upstream-schema.js';
-import { choice, list, named, parsed, type Source, section, text, Values, value } from './values.js';
+import { className, clientSchema, ruleSchema } from './rules-schema.js';
+import {
+  choice,
+  list,
+  named,
+  optional,
+  optionalList,
+  parsed,
+  preset,
+  type Source,
+  section,
+  text,
+  Values,
+} from './values.js';
 
-export const isToken = (token: unknown): boolean => typeof token === 'string' && /^[!-~]+$/.test(token);
+const weightPer = choice('class', 'client');
+
+function capSchema(values: Values) {
+  const burst = values.cap('a number above 0', (n) => n > 0);
+  return section({ rate: values.rate(), burst, concurrency: values.count(1) }).partial();
+}
+
+function capacitySchema(values: Values) {
+  const { rate, burst } = capSchema(values).shape;
+  const bounds = section({
+    min: preset(values.whole(1), 1, 'The least that the automatic cap may be.'),
+    max: preset(values.count(1), 'unlimited', 'The most that it may be.'),
+  });
+  return section({
+    rate: rate.describe('How much cost is sent to the backend, such as `400/s`.'),
+    burst: burst.describe("How much may go at once. By default a tenth of a second's worth, and at least 1."),
+    concurrency: optional(
+      z.union([values.concurrency(), bounds]),
+      'How many requests run at a time: a number, `auto`, or `{ min, max }` for `auto` within bounds.',
+    ),
+    reserve: preset(values.whole(0), 0, 'Slots kept for clients that hold less than an even share.'),
+  });
+}
+
+function queueSchema(values: Values) {
+  return section({
+    depth: preset(values.count(0), 100, 'How many requests of one client may wait. 0 refuses instead.'),
+    total: preset(values.count(0), 10_000, 'How many may wait in all.'),
+    maxWait: preset(values.duration(), '10s', 'A request that has waited this long is refused.'),
+    target: preset(
+      values.target(),
+      'auto',
+      "The same in a queue that will not drain: `auto`, a duration, or `unlimited`, which is the library's default.",
+    ),
+  });
+}
+
+function classSchema(values: Values) {
+  const reserve = optional(values.whole(0), 'Slots that no other class may take.');
+  const queue = section({ depth: values.count(0), maxWait: values.duration(), target: values.target() });
+  return section({
+    weight: preset(values.weight(), 1, "The class's share under full load, against the others' weights."),
+    weightPer: optional(weightPer, 'In place of the top-level `weightPer`.'),
+    priority: preset(values.priority(), 0, 'A whole number. Classes with a higher one go first.'),
+    capacity: optional(
+      section({ ...capSchema(values).shape, reserve }),
+      'Caps on the whole class: `rate`, `burst` and `concurrency`.',
+    ),
+    perClient: optional(capSchema(values), 'Overrides the top-level `perClient`, field by field.'),
+    queue: optional(queue.partial(), 'Overrides `depth`, `maxWait` and `target`, field by field.'),
+    limits: optionalList(limitsSchema(values), 'These apply as well as the top-level `limits`.'),
+  });
+}
 
 /** The one schema, for files and for code. Its return type is inferred: the policy's types come from it. */
 export function policySchema(source: Source) {
   const values = new Values(source);
-  const weightPer = choice('class', 'client');
-  const burst = values.cap('a number above 0', (n) => n > 0).optional();
-
-  const timeout = values.duration({ zero: false });
-
-  const cap = { rate: values.rate().optional(), burst, concurrency: values.count(1).optional() };
-  const bounds = section({
-    min: values.whole(1).default(1),
-    max: values.count(1).default(Infinity),
-  });
-  const concurrency = z.union([values.concurrency(), bounds]);
-  const queue = { depth: values.count(0), maxWait: values.duration(), target: values.target() };
-
-  const listen = value<string | number, Listen>(
-    'an address such as 127.0.0.1:8080, [::1]:8080 or :8080',
-    parseListen,
-    { type: ['string', 'integer'] },
-  );
-  const endpoint = value<string | number, Endpoint>(ENDPOINT_FORMS, parseEndpoint, {
-    type: ['string', 'integer'],
-  });
-  const limits = limitsSchema(values);
-
-  const trafficClass = section({
-    weight: values.weight().default(1),
-    weightPer: weightPer.optional(),
-    priority: values.priority().default(0),
-    capacity: section({ ...cap, reserve: values.whole(0).optional() }).optional(),
-    perClient: section(cap).optional(),
-    queue: section(queue).partial().optional(),
-    limits,
-  });
-
+  const origin = parsed('an origin such as https://app.example, or *', parseOrigin);
   return section({
     $schema: text('the place of the JSON Schema, for editors').optional(),
-    capacity: section({
-      ...cap,
-      concurrency: concurrency.optional(),
-      reserve: values.whole(0).default(0),
-    }).prefault({}),
-    perClient: section(cap).prefault({}),
-    queue: section({
-      depth: queue.depth.default(100),
-      total: values.count(0).default(10_000),
-      maxWait: queue.maxWait.default(10_000),
-      target: queue.target.default('auto'),
-    }).prefault({}),
-    limits,
-    fairness: choice('cost', 'time').default('cost'),
-    weightPer: weightPer.default('class'),
+    capacity: preset(capacitySchema(values), {}, 'Caps on all clients together. Unlimited by default.'),
+    perClient: preset(
+      capSchema(values),
+      {},
+      'Caps on each client, beyond which it waits: `rate`, `burst` (1 if absent) and `concurrency`. Unlimited by default.',
+    ),
+    queue: queueSchema(values).prefault({}),
+    limits: optionalList(
+      limitsSchema(values),
+      "Each client's budgets: just a rate, such as `60/min`, or in full.",
+    ),
+    fairness: preset(
+      choice('cost', 'time'),
+      'cost',
+      'What is shared evenly; or `time`, for how long requests hold a slot.',
+    ),
+    weightPer: preset(
+      weightPer,
+      'class',
+      "A class's weight is for all its clients together; or `client`, for each client or outermost group.",
+    ),
     priorityFloor: values.priorityFloor(),
-    dryRun: values.flag.default(false),
-    classes: named(className, trafficClass.nullable()).default({}),
-    client: section({
-      max: values.count(1).default(100_000),
-      newFor: values.duration().default(10_000),
-      key: keySources.default(['ip']),
-      group: groupLevels.default([]),
-      trustProxy: list(range).default([]),
-      ipHeader: headerName.default('x-forwarded-for'),
-      ipv4Prefix: values.whole(0, 32).default(32),
-      ipv6Prefix: values.whole(0, 128).default(64),
-    }).prefault({}),
-    jwt: jwtSchema.optional(),
-    rules: rulesSchema(values),
-    challenge: challengeSchema(values).default(false),
-    holdStreams: values.flag.optional(),
-    cors: list(parsed('an origin such as https://app.example, or *', parseOrigin)).default([]),
-    listen: endpoint.prefault('127.0.0.1:8080'),
-    upstream: upstreamSchema(values).optional(),
-    health: healthSchema(values).optional(),
-    upstreamHost: choice('client', 'upstream').default('client'),
-    costHeader: headerName.optional(),
-    ...meteringKeys(values),
-    timeouts: section({
-      headers: timeout.default(10_000),
-      connect: timeout.default(5_000),
-      response: timeout.default(60_000),
-      idle: timeout.default(300_000),
-      upstreamIdle: timeout.default(4_000),
-      keepAlive: timeout.default(75_000),
-      drain: values.duration().default(30_000),
-    }).prefault({}),
-    admin: section({
-      listen: listen.prefault('127.0.0.1:8081'),
-      token: parsed('a token of ASCII characters without spaces', (given) =>
-        isToken(given) ? given : undefined,
-      ).optional(),
-    }).optional(),
-    cancelOnLeave: values.flag.default(false),
-    maxStreams: section({
-      perClient: values.count(1).default(100),
-      total: values.count(1).default(10_000),
-    }).prefault({}),
-    maxConnections: values.count(1).optional(),
-    store: storeSchema(values).optional(),
-    accessLog: values.flag.default(false),
+    dryRun: preset(values.flag, false, '`true` only counts what the policy would refuse, and nothing waits.'),
+    classes: preset(
+      named(className, classSchema(values).nullable()),
+      {},
+      'The classes by name. `default` always exists.',
+    ),
+    client: clientSchema(values).prefault({}),
+    jwt: optional(jwtSchema, 'How tokens are verified. Off if absent.'),
+    rules: optionalList(
+      list(ruleSchema(values)),
+      'Every matching rule applies, and the first to give a setting wins.',
+    ),
+    challenge: preset(
+      challengeSchema(values),
+      false,
+      'A puzzle by which a browser earns a pass. `true` takes the defaults.',
+    ),
+    holdStreams: optional(
+      values.flag,
+      "Whether a stream keeps its slot until it ends. By default, all but a GET's do.",
+    ),
+    cors: optionalList(list(origin), 'Origins whose scripts may read a refusal.'),
+    ...gatewayKeys(values),
   });
 }
 
@@ -145,4 +151,21 @@ export function usesStanding({ rules, challenge }: Policy): boolean {
 
 export function usesTokens(policy: Policy): boolean {
   return [policy, ...policy.rules].some(({ tokens }) => tokens);
+}
+
+/** The sum of the servers' own caps. It is Infinity unless each has one. */
+export function slotsOfServers({ upstream }: Pick<Policy, 'upstream'>): number {
+  return upstream === undefined ? Infinity : sumOf(upstream, ({ concurrency }) => concurrency);
+}
+
+/** For whatever judges a policy without running its servers: `capacity.concurrency` is lowered to what they take together. */
+export function withServersCap(policy: Policy): Policy {
+  const slots = slotsOfServers(policy);
+  if (slots === Infinity) return policy;
+  const { concurrency: own = Infinity } = policy.capacity;
+  const concurrency =
+    typeof own === 'number'
+      ? Math.min(own, slots)
+      : { min: Math.min(own.min, slots), max: Math.min(own.max, slots) };
+  return { ...policy, capacity: { ...policy.capacity, concurrency } };
 }

@@ -35,7 +35,7 @@ export function value<In, Out>(
       context.addIssue({ code: 'custom', message: expected, params: { cure } });
       return z.NEVER;
     })
-    .meta({ ...json, description: expected });
+    .meta({ ...json, title: expected });
 }
 
 /** Text that `read` turns into something else. */
@@ -64,6 +64,28 @@ export function section<Shape extends z.ZodRawShape>(shape: Shape): z.ZodObject<
   });
 }
 
+/** A key that may be left out. Its `meaning` reaches editors, by the JSON Schema, and the table in docs/policy.md. */
+export function optional<T extends z.ZodType>(schema: T, meaning: string): z.ZodOptional<T> {
+  return schema.optional().describe(meaning);
+}
+
+/** The same for a key with a default, which is given as a file would write it. */
+export function preset<T extends z.ZodType>(
+  schema: T,
+  written: z.input<T>,
+  meaning: string,
+): z.ZodPrefault<T> {
+  return z.prefault(schema, written).describe(meaning);
+}
+
+/** The same for a list that is empty by default. */
+export function optionalList<In, Out>(
+  schema: Value<In, Out[]>,
+  meaning: string,
+): z.ZodDefault<Value<In, Out[]>> {
+  return schema.default([]).describe(meaning);
+}
+
 /** A list, where a lone item stands for a list of one. `json` adds to the list's JSON Schema. */
 export function list<In, Out>(
   item: Value<In, Out>,
@@ -72,14 +94,6 @@ export function list<In, Out>(
 ): Value<In | readonly In[], Out[]> {
   const many = z.array(item).min(least, 'a list that is not empty').meta(json);
   return z.union([item.transform((one) => [one]), many]) as Value<In | readonly In[], Out[]>;
-}
-
-/** A section for which `true` stands for its defaults, and `false` for off. */
-export function switchable<In, Out>(
-  values: Values,
-  settings: Value<In, Out>,
-): Value<In | boolean, Out | false> {
-  return z.union([values.flag.transform((isOn) => isOn && settings.parse({})), settings]);
 }
 
 /** A mapping whose keys the user chooses. */
@@ -124,13 +138,14 @@ export class Values {
     return this.number('a whole number such as 1 or -1 (the highest goes first)', Number.isSafeInteger);
   }
 
-  priorityFloor(): z.ZodDefault<Value<number, number>> {
+  priorityFloor(): z.ZodPrefault<Value<number, number>> {
     const read = (input: unknown): number | Mistake | undefined => {
       const percent = typeof input === 'string' ? /^(\d\d?(?:\.\d+)?) ?%$/.exec(input)?.[1] : undefined;
       if (percent !== undefined) return new Mistake(`write ${Number(`${percent}e-2`)}`);
       return this.readNumber(input, (n) => n >= 0 && n < 1);
     };
-    return value<number, number>('a number from 0 to under 1, such as 0.1', read, NUMERIC).default(0.1);
+    const share = value<number, number>('a number from 0 to under 1, such as 0.1', read, NUMERIC);
+    return preset(share, 0.1, 'The share that lower priorities still get. With 0 they can starve.');
   }
 
   /** A number, or `unlimited` as Infinity. */

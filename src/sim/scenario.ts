@@ -1,12 +1,11 @@
 import { z } from 'zod';
 import { canonicalAddress } from '../http/address.js';
 import { tooManyLevels } from '../policy/conflicts.js';
-import { PolicyError, type Problem, problemsOf, show } from '../policy/problems.js';
+import { validate } from '../policy/parse.js';
+import { PolicyError, type Problem, problemsOf, show, Written } from '../policy/problems.js';
 import { className, clientName, isCost } from '../policy/rules-schema.js';
 import type { Policy } from '../policy/schema.js';
-import { validate } from '../policy/validate.js';
 import { choice, list, named, parsed, type Source, section, text, Values, value } from '../policy/values.js';
-import { Written } from '../policy/written.js';
 import { sumOf } from '../util/sum.js';
 
 const MOST_CLIENTS = 1_000_000;

@@ -3,7 +3,7 @@ import ipaddr from 'ipaddr.js';
 import { expect, it } from 'vitest';
 import { canonicalAddress } from '../../src/http/address.js';
 import { AddressSet } from '../../src/http/address-table.js';
-import { parseRange } from '../../src/policy/ranges.js';
+import { parseRange } from '../../src/policy/addresses.js';
 
 /** Few values for each part, so that ranges nest, touch and repeat. */
 const parts = (length, ...values) =>

@@ -3,7 +3,7 @@ import { createRequire } from 'node:module';
 import { join } from 'node:path';
 import { Ajv } from 'ajv';
 import { expect, it } from 'vitest';
-import { parse } from 'yaml';
+import { parse, stringify } from 'yaml';
 import { STARTER_POLICY } from '../../src/config/starter.js';
 import { parsePolicy } from '../../src/policy/parse.js';
 import { ROOT } from '../support/cli.js';
@@ -25,11 +25,63 @@ it('accepts the starter policy, which names it', () => {
   expect(JSON.parse(read(path))).toEqual(schema);
 });
 
-it('accepts the policy of the manual, which has every top-level key', () => {
-  const [, text] = /## Every key\n.*?```yaml\n(.*?)```/s.exec(read('docs/policy.md'));
-  expect(errorsOf(text)).toEqual([]);
-  expect(() => parsePolicy(parse(text), 'file')).not.toThrow();
-  expect(['$schema', ...Object.keys(parse(text))].sort()).toEqual(Object.keys(schema.properties).sort());
+/** The keys at and under a node of the JSON Schema, in whichever form it is written. */
+function keysUnder(node, path) {
+  const forms = [node.anyOf ?? [], node.items ?? []].flat();
+  return [
+    ...forms.flatMap((form) => keysUnder(form, path)),
+    ...(node.additionalProperties ? keysUnder(node.additionalProperties, [...path, 'NAME']) : []),
+    ...Object.entries(node.properties ?? {}).flatMap(([name, key]) => [
+      { ...key, name, path: [...path, name] },
+      ...keysUnder(key, [...path, name]),
+    ]),
+  ];
+}
+
+const keys = keysUnder(schema, []);
+
+/** What is the same in several places, such as a limit's `burst`, has a row only where it is nearest the top. */
+function referenceTable() {
+  const described = keys.filter(({ description }) => description);
+  const byDepth = described.toSorted((a, b) => a.path.length - b.path.length);
+  const rows = described
+    .filter(
+      (key) =>
+        key === byDepth.find(({ name, description }) => name === key.name && description === key.description),
+    )
+    .map(({ path, default: preset = {}, description }) => {
+      const written = stringify(preset, { collectionStyle: 'flow', flowCollectionPadding: false }).trim();
+      return `| \`${path.join('.')}\` | ${written === '{}' ? '' : `\`${written}\``} | ${description} |\n`;
+    });
+  return `|---|---|---|\n${rows.join('')}`;
+}
+
+it('is the source of the table of keys in docs/policy.md, which --update rewrites', async () => {
+  const table = /(?<=\| Key \| Default \| Meaning \|\n)(\|.*\n)+/;
+  const page = read('docs/policy.md');
+  expect(page).toMatch(table);
+  await expect(page.replace(table, referenceTable)).toMatchFileSnapshot(join(ROOT, 'docs/policy.md'));
+});
+
+it('explains every key, itself or by what it holds or by naming it', () => {
+  const paths = keys.map(({ path }) => path.join('.'));
+  const isNamedAbove = ({ name, path }) =>
+    keys[paths.indexOf(path.slice(0, -1).join('.'))]?.description?.includes(name);
+  const unexplained = keys.filter((key) => !key.description && !key.properties && !isNamedAbove(key));
+  expect(unexplained.map(({ path }) => path.join('.'))).toEqual(['$schema']);
+});
+
+it('gives defaults that a file may write, and that change nothing', () => {
+  const defaultsOf = ({ properties }) =>
+    Object.fromEntries(
+      Object.entries(properties)
+        .filter(([, key]) => key.default !== undefined)
+        .map(([name, key]) => [name, key.properties ? defaultsOf(key) : key.default]),
+    );
+  const written = defaultsOf(schema);
+  expect(written.queue.maxWait).toBe('10s');
+  expect(validate(written)).toBe(true);
+  expect(parsePolicy(written, 'file')).toEqual(parsePolicy({}, 'file'));
 });
 
 it.each([

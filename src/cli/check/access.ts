@@ -1,5 +1,5 @@
 import { Keys } from '../../http/jwt/keys.js';
-import { type JwtPolicy, jwksUrlOf, keyFileSetting } from '../../policy/jwt-schema.js';
+import { type JwtPolicy, jwksUrlOf, keyFileSetting } from '../../policy/access-schema.js';
 import { printable } from '../../policy/problems.js';
 import type { Policy } from '../../policy/schema.js';
 import { conditionWords } from '../output/match-words.js';

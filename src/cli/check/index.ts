@@ -3,10 +3,9 @@ import { type ClassSettings, classSettingsOf } from '../../core/capacity/setting
 import { limitsOfRules } from '../../http/rule-limits.js';
 import { Rules } from '../../http/rules.js';
 import { type Limit, resolveLimits } from '../../limits/limit.js';
-import { weightsOf } from '../../policy/metering-schema.js';
+import { weightsOf } from '../../policy/limits-schema.js';
 import { formatProblems, MOST_SHOWN, printable } from '../../policy/problems.js';
-import { type Policy, type Rule, usesStanding } from '../../policy/schema.js';
-import { withServersCap } from '../../policy/server-caps.js';
+import { type Policy, type Rule, usesStanding, withServersCap } from '../../policy/schema.js';
 import { formatDuration, formatRate } from '../../policy/units.js';
 import { chosenPolicy, configOption } from '../chosen-policy.js';
 import { type Metering, meteringWords } from '../output/cost-words.js';

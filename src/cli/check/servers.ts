@@ -1,7 +1,7 @@
 import { nameOfUpstream } from '../../policy/addresses.js';
 import { printable } from '../../policy/problems.js';
 import type { Policy } from '../../policy/schema.js';
-import { slotsOfServers } from '../../policy/server-caps.js';
+import { slotsOfServers } from '../../policy/schema.js';
 import { formatDuration } from '../../policy/units.js';
 
 /** Null is no cap, or no checks. */

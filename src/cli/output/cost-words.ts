@@ -1,4 +1,4 @@
-import type { TokenWeights } from '../../policy/metering-schema.js';
+import type { TokenWeights } from '../../policy/limits-schema.js';
 
 /** Where the gateway finds a request's true cost. */
 export interface Metering {

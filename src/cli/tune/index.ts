@@ -1,7 +1,7 @@
 import { basename } from 'node:path';
 import { Command } from 'commander';
 import { printable } from '../../policy/problems.js';
-import { slotsOfServers, withServersCap } from '../../policy/server-caps.js';
+import { slotsOfServers, withServersCap } from '../../policy/schema.js';
 import { nameOf } from '../../sim/logs/lines.js';
 import { parseGoals } from '../../sim/tune/goals.js';
 import { weightsOf } from '../../sim/tune/trials.js';

@@ -15,7 +15,7 @@ import { loadDocument } from '../../config/document.js';
 import { loadPolicy } from '../../config/policy-file.js';
 import { rewriteWeights } from '../../config/rewrite-weights.js';
 import { STARTER_POLICY, starterJson } from '../../config/starter.js';
-import { keyFileSetting } from '../../policy/jwt-schema.js';
+import { keyFileSetting } from '../../policy/access-schema.js';
 import { parsePolicy } from '../../policy/parse.js';
 import { PolicyError, printable, show } from '../../policy/problems.js';
 import { encodingOf, fileError } from '../../policy/read-text.js';

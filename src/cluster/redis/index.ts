@@ -1,8 +1,8 @@
 import { badArgument } from '../../core/api/arguments.js';
 import type { Store } from '../../core/api/store.js';
+import { type StoreOptions, storeOptionsSchema } from '../../policy/gateway-schema.js';
 import { PolicyError, problemsOf } from '../../policy/problems.js';
 import { parseRedisAddress, REDIS_URL } from '../../policy/redis-address.js';
-import { type StoreOptions, storeOptionsSchema } from '../../policy/store-schema.js';
 import { Values } from '../../policy/values.js';
 import { storeOn } from '../sharing.js';
 import { RedisConnection } from './connection.js';

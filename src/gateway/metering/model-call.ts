@@ -2,7 +2,7 @@ import type { Engine } from '../../core/engine/engine.js';
 import type { Gate } from '../../http/gate.js';
 import type { Incoming } from '../../http/incoming.js';
 import type { Verdict } from '../../http/rules.js';
-import type { TokenWeights } from '../../policy/metering-schema.js';
+import type { TokenWeights } from '../../policy/limits-schema.js';
 import type { Upload } from '../upload.js';
 import { dialectOf, isArrayStream, type Meaning } from './dialects.js';
 import type { Shape } from './json-shape.js';

@@ -1,4 +1,4 @@
-import type { HealthPolicy } from '../../policy/upstream-schema.js';
+import type { HealthPolicy } from '../../policy/gateway-schema.js';
 import { LONGEST_TIMEOUT } from '../../util/clock.js';
 import { type Head, type Receiver, UndiciCall } from '../upstream/call.js';
 import type { ServerPool } from './pool.js';

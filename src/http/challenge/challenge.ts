@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { LRUCache } from 'lru-cache';
 import type { Engine } from '../../core/engine/engine.js';
-import type { ChallengePolicy } from '../../policy/challenge-schema.js';
+import type { ChallengePolicy } from '../../policy/access-schema.js';
 import { MINUTE } from '../../policy/units.js';
 import { networkOf } from '../address.js';
 import type { Incoming, Pass } from '../incoming.js';

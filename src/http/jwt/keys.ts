@@ -1,4 +1,4 @@
-import { isUrl, type JwtPolicy } from '../../policy/jwt-schema.js';
+import { isUrl, type JwtPolicy } from '../../policy/access-schema.js';
 import { fileError, readText } from '../../policy/read-text.js';
 import { MINUTE, SECOND } from '../../policy/units.js';
 import { type Key, keysOfJwks, keysOfPem, NoKeysError } from './key-formats.js';

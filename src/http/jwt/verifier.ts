@@ -1,6 +1,6 @@
 import { LRUCache } from 'lru-cache';
 import { RefusedError, refusalOf } from '../../limits/refusal.js';
-import type { JwtPolicy } from '../../policy/jwt-schema.js';
+import type { JwtPolicy } from '../../policy/access-schema.js';
 import { fieldReaderOf } from '../identity.js';
 import type { Incoming, Token } from '../incoming.js';
 import { WorkQueue } from '../work-queue.js';

@@ -1,5 +1,5 @@
 import { errors, type JWTVerifyGetKey, type JWTVerifyResult, jwtVerify } from 'jose';
-import type { JwtPolicy } from '../../policy/jwt-schema.js';
+import type { JwtPolicy } from '../../policy/access-schema.js';
 import { SECOND } from '../../policy/units.js';
 import type { Claims, Token } from '../incoming.js';
 import type { Key } from './key-formats.js';

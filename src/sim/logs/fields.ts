@@ -1,6 +1,6 @@
 import { canonicalAddress } from '../../http/address.js';
+import { UNIX_PEER } from '../../policy/addresses.js';
 import { show } from '../../policy/problems.js';
-import { UNIX_PEER } from '../../policy/ranges.js';
 import { type Entry, type Skip, unreadable } from './entry.js';
 
 /** A field in double quotes, which may hold escaped ones. The group is its content. */
