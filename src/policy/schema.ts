@@ -67,7 +67,7 @@ function classSchema(values: Values) {
       section({ ...capSchema(values).shape, reserve }),
       'Caps on the whole class: `rate`, `burst` and `concurrency`.',
     ),
-    perClient: optional(capSchema(values), 'Overrides the top-level `perClient`, field by field.'),
+    perClient: optional(capSchema(values), 'Overrides `rate`, `burst` and `concurrency`, field by field.'),
     queue: optional(queue.partial(), 'Overrides `depth`, `maxWait` and `target`, field by field.'),
     limits: optionalList(limitsSchema(values), 'These apply as well as the top-level `limits`.'),
   });
