@@ -1,13 +1,31 @@
 import { Alarm } from '../util/alarm.js';
 import { systemClock } from '../util/clock.js';
+import type { Exchange } from './exchange.js';
 
-/** A time limit that progress pushes back. Moving it later costs no timer. */
+/** A sweep looks at every open request, so two are at least this far apart. */
+const SWEEP_MS = 20;
+
+/** One timer for the deadlines of all open requests. Nearly none is reached, and so none pays for a timer of its own. */
+export function deadlineAlarm(exchanges: Iterable<Exchange>): Alarm {
+  const alarm = new Alarm(systemClock, () => {
+    const now = systemClock.now();
+    const expired: Exchange[] = [];
+    for (const exchange of exchanges) {
+      const { due } = exchange.deadline;
+      if (due <= now) expired.push(exchange);
+      else alarm.ringBy(Math.max(due, now + SWEEP_MS), now);
+    }
+    for (const exchange of expired) if (exchange.deadline.due <= now) exchange.expire();
+  });
+  return alarm;
+}
+
+/** A time limit that progress pushes back. */
 export class Deadline {
+  due = Infinity;
   private ms = Infinity;
-  private due = Infinity;
-  private readonly alarm = new Alarm(systemClock, () => this.check());
 
-  constructor(private readonly onExpired: () => void) {}
+  constructor(private readonly alarm: Alarm) {}
 
   set(ms: number): void {
     const now = systemClock.now();
@@ -22,12 +40,5 @@ export class Deadline {
 
   clear(): void {
     this.ms = this.due = Infinity;
-    this.alarm.clear();
-  }
-
-  private check(): void {
-    const now = systemClock.now();
-    if (now >= this.due) this.onExpired();
-    else this.alarm.ringBy(this.due, now);
   }
 }

@@ -12,33 +12,27 @@ import type { Verdict } from '../http/rules.js';
 import { type Refusal, refusalOf } from '../limits/refusal.js';
 import { SECOND } from '../policy/units.js';
 import type { Chained } from '../util/list.js';
+import type { Connection } from './connections/connection.js';
 import { Deadline } from './deadline.js';
 import { inDialect } from './dialect-errors.js';
-import { FAULTS, type Fault, outcomeOfFault, type UpstreamFault } from './faults.js';
+import { FAULTS, type Fault, outcomeOfFault } from './faults.js';
 import { type RawHeaders, requestHeaders } from './headers.js';
 import { CostMeter } from './metering/cost-meter.js';
 import type { Meter } from './metering/meter.js';
 import { ModelCall, type Tokens } from './metering/model-call.js';
 import { TokenMeter } from './metering/token-meter.js';
-import { type ProxyContext, Relay, type RelayOwner } from './relay.js';
-import { finish, respond } from './respond.js';
+import { finish, respond } from './own-answers.js';
+import type { ReverseProxy } from './proxy.js';
+import { Relay } from './relay.js';
 import { Upload } from './upload.js';
 
 /** How a request reached the gateway. */
 export type Arrival = 'request' | 'awaits-continue' | 'websocket';
 
-/** Whoever keeps the list of open exchanges, and is told of their faults and their ends. */
-export interface ExchangeOwner extends ProxyContext {
-  /** Whether the gateway is stopping, and so refuses new requests. */
-  readonly closing: boolean;
-  noteFault(fault: UpstreamFault, error: Error | undefined): void;
-  forget(exchange: Exchange): void;
-}
-
 const CLOSING = refusalOf('closing', SECOND);
 
 /** A request in the gateway. This is the client's side of its life cycle, and its `Relay` is the upstream's. */
-export class Exchange extends RequestLifecycle implements RelayOwner, Chained<Exchange> {
+export class Exchange extends RequestLifecycle implements Chained<Exchange> {
   previous: Exchange | undefined = undefined;
   next: Exchange | undefined = undefined;
   relay: Relay | undefined = undefined;
@@ -49,14 +43,13 @@ export class Exchange extends RequestLifecycle implements RelayOwner, Chained<Ex
   readonly standing: ClientStanding | undefined;
   readonly ruleIds: readonly string[];
   readonly upload: Upload | undefined;
-  readonly deadline = new Deadline(() =>
-    this.guard(() => this.fail(this.isWorking ? (this.relay?.stall ?? 'client-idle') : 'client-idle')),
-  );
+  readonly deadline: Deadline;
   private readonly modelCall: ModelCall | undefined;
   private upstreamHeaders: RawHeaders | undefined = undefined;
 
   constructor(
-    readonly proxy: ExchangeOwner,
+    readonly proxy: ReverseProxy,
+    readonly connection: Connection,
     readonly request: IncomingMessage,
     readonly response: ServerResponse,
     incoming: Incoming,
@@ -67,6 +60,7 @@ export class Exchange extends RequestLifecycle implements RelayOwner, Chained<Ex
     this.arrivedAt = proxy.engine.clock.now();
     this.standing = proxy.policy.accessLog ? proxy.gate.standingOf(incoming, verdict) : undefined;
     this.ruleIds = proxy.gate.rules.ids;
+    this.deadline = new Deadline(proxy.deadlines);
     this.upload = Upload.of(request);
     this.modelCall = ModelCall.of(incoming, verdict, this.upload, proxy.gate);
   }
@@ -94,13 +88,19 @@ export class Exchange extends RequestLifecycle implements RelayOwner, Chained<Ex
   }
 
   override beforeSlotIsFreed(): void {
-    this.relay?.call?.freeSlot();
+    this.relay?.call?.booking.freeSlot();
   }
 
   finishResponse(): void {
     if (this.state !== 'ended') return;
     finish(this.response, this.upload);
     this.awaitReader();
+  }
+
+  /** Its deadline has passed. */
+  expire(): void {
+    this.deadline.clear();
+    this.guard(() => this.fail(this.isWorking ? (this.relay?.stall ?? 'client-idle') : 'client-idle'));
   }
 
   fail(fault: Fault, error?: Error): void {
@@ -221,7 +221,7 @@ export class Exchange extends RequestLifecycle implements RelayOwner, Chained<Ex
   private headersToSend(): RawHeaders {
     const { request } = this;
     const { peer, id } = this.incoming;
-    const trusted = this.gate.rules.trusted.has(peer);
+    const trusted = this.connection.isTrusted;
     const sender = { host: request.headers.host, address: peer, trusted, requestId: id };
     return requestHeaders(request, sender, this.proxy.policy.upstreamHost);
   }

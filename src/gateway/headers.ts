@@ -1,3 +1,4 @@
+import { randomUUID } from 'node:crypto';
 import type { IncomingMessage } from 'node:http';
 import { UNIX_PEER } from '../policy/addresses.js';
 import type { Policy } from '../policy/schema.js';
@@ -53,6 +54,15 @@ function endToEnd(raw: readonly (string | Buffer)[], parsed: Parsed, dropped: Se
   // Last, because Node mangles a Content-Disposition that is not ASCII once it has seen a length.
   if (parsed['content-length'] !== undefined) kept.push('Content-Length', `${parsed['content-length']}`);
   return kept;
+}
+
+/** Takes in UUIDs, hex, base64 and trace ids. Two headers arrive joined by a comma and a space, and so fail. */
+const WELL_FORMED = /^[\w.:;=+/@|-]{1,200}$/;
+
+/** The id that a trusted proxy gave a request, or else a new one. */
+export function requestIdOf(headers: Parsed, isFromProxy: boolean): string {
+  const given = headers['x-request-id'];
+  return isFromProxy && typeof given === 'string' && WELL_FORMED.test(given) ? given : randomUUID();
 }
 
 export interface Sender {

@@ -1,41 +1,52 @@
-import type { ServerResponse } from 'node:http';
 import { Writable } from 'node:stream';
-import Fastify, { type FastifyBaseLogger } from 'fastify';
-import type { Ticket } from '../core/capacity/state.js';
-import type { TokenCounts } from '../core/engine/observer.js';
-import type { ClientStanding } from '../http/gate.js';
-import type { Incoming } from '../http/incoming.js';
-import type { Verdict } from '../http/rules.js';
+import { type Logger, pino } from 'pino';
 import { SparingLog } from '../http/sparing-log.js';
-import { type Refusal, retryAfterSeconds } from '../limits/refusal.js';
+import { retryAfterSeconds } from '../limits/refusal.js';
+import type { Exchange } from './exchange.js';
 import type { Fault } from './faults.js';
-import { LogBuffer } from './log-buffer.js';
-import type { BalancedCall } from './servers/balanced-call.js';
-import type { ServerPool } from './servers/pool.js';
 
-/** What the access log reads from a request that has ended. */
-export interface FinishedRequest {
-  readonly incoming: Incoming;
-  readonly verdict: Verdict;
-  readonly response: ServerResponse;
-  readonly arrivedAt: number;
-  readonly result: string;
-  readonly refusal: Refusal | undefined;
-  readonly standing: ClientStanding | undefined;
-  /** The id of every rule of the policy that gave the verdict. */
-  readonly ruleIds: readonly string[];
-  readonly ticket: Ticket | undefined;
-  readonly tokens: TokenCounts | undefined;
-  readonly slot: { readonly admittedAt: number } | undefined;
-  readonly relay:
-    | {
-        readonly status: number | undefined;
-        readonly bytes: number;
-        readonly call: Pick<BalancedCall, 'server' | 'tried'> | undefined;
-      }
-    | undefined;
-  readonly proxy: { readonly pool: Pick<ServerPool, 'servers'> };
+/** How many characters may wait for the log's reader. */
+const MOST_BUFFERED = 4_000_000;
+
+/** Node makes writes to a terminal block, and has no public way to undo that. */
+type Terminal = Writable & { isTTY?: boolean; _handle?: { setBlocking?(blocking: boolean): void } };
+
+/** Writes lines to a stream without ever waiting for it. Lines that it cannot take are dropped and counted. */
+class LogBuffer {
+  dropped = 0;
+  private reported = 0;
+  /** Lines are dropped until the buffer is empty again, so that a slow reader sees a few gaps and not many. */
+  private full = false;
+
+  /** `onGap` is told how many lines were lost, as soon as the stream takes lines again. */
+  constructor(
+    private readonly stream: Terminal,
+    private readonly onGap: (dropped: number) => void,
+  ) {
+    // Otherwise Ctrl-S, or a stalled SSH session, would stop the whole process.
+    if (stream.isTTY) stream._handle?.setBlocking?.(false);
+    // The reader may go away, or the disk fill up. Each write hears of its own failure.
+    if (!stream.listeners('error').includes(ignore)) stream.on('error', ignore);
+  }
+
+  write(line: string): void {
+    const waiting = this.stream.writableLength;
+    this.full = waiting > (this.full ? 0 : MOST_BUFFERED);
+    if (this.full) this.dropped++;
+    else this.stream.write(line, this.afterWrite);
+  }
+
+  private readonly afterWrite = (error: Error | null | undefined): void => {
+    if (error) this.dropped++;
+    else if (this.dropped > this.reported && this.stream.writableLength === 0) {
+      const gap = this.dropped - this.reported;
+      this.reported = this.dropped;
+      this.onGap(gap);
+    }
+  };
 }
+
+function ignore(): void {}
 
 /** JSON leaves some characters as they are that a terminal would obey. */
 export function escapeLine(line: string): string {
@@ -47,21 +58,20 @@ export interface LogDestination {
   write(line: string): void;
 }
 
-export interface GatewayLogger extends FastifyBaseLogger {
+export interface GatewayLogger extends Logger {
   /** How many lines the destination could not take. */
   droppedLines(): number;
 }
 
-/** Writes lines of JSON. It is Fastify's logger, so that the admin port can share it. */
+/** Writes lines of JSON. The admin port shares it. */
 export function createLogger(destination: LogDestination | false): GatewayLogger {
   const onGap = (dropped: number): void => log.warn({ dropped }, 'log lines dropped');
   const buffer = destination instanceof Writable ? new LogBuffer(destination, onGap) : undefined;
-  const { log } = Fastify({
-    logger: destination && {
-      stream: { write: (line: string) => (buffer ?? destination).write(escapeLine(line)) },
-      formatters: { level: (level: string) => ({ level }) },
-    },
-  });
+  const lines = buffer ?? (destination || undefined);
+  const log = pino(
+    { enabled: lines !== undefined, formatters: { level: (level) => ({ level }) } },
+    { write: (line) => lines?.write(escapeLine(line)) },
+  );
   return Object.assign(log, { droppedLines: () => buffer?.dropped ?? 0 });
 }
 
@@ -72,11 +82,11 @@ export class Log extends SparingLog {
   }
 
   /** The query is left out, since it may hold a credential. */
-  access(request: FinishedRequest, now: number): void {
+  access(request: Exchange, now: number): void {
     const { incoming, verdict, ticket, tokens, slot, relay, response, result } = request;
     const arrivedAt = (ticket ?? request).arrivedAt;
     const ms = (time: number): number => Math.round(time * 10) / 10;
-    const call = request.proxy.pool.servers.length > 1 ? relay?.call : undefined;
+    const booking = request.proxy.pool.servers.length > 1 ? relay?.call?.booking : undefined;
     const refusal = request.refusal?.reason === result ? request.refusal : undefined;
     const line = {
       requestId: incoming.id,
@@ -99,8 +109,8 @@ export class Log extends SparingLog {
       retryAfter: refusal && refusal.reason !== 'denied' ? retryAfterSeconds(refusal) : undefined,
       wouldRefuse: ticket?.wouldRefuse?.limit?.name,
       exempt: verdict.exempt || undefined,
-      server: call?.server?.name,
-      retries: call?.tried.filter((server) => server !== call.server).length || undefined,
+      server: booking?.server?.name,
+      retries: booking?.tried.filter((server) => server !== booking.server).length || undefined,
       status: response.headersSent ? response.statusCode : relay?.status,
       bytes: relay?.bytes ?? 0,
       wait: ticket ? ms((slot?.admittedAt ?? now) - arrivedAt) : 0,

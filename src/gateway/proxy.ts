@@ -11,16 +11,17 @@ import type { ServerPolicy } from '../policy/gateway-schema.js';
 import type { Policy } from '../policy/schema.js';
 import { systemClock } from '../util/clock.js';
 import { Chain } from '../util/list.js';
+import type { Connection } from './connections/connection.js';
 import { Connections } from './connections/connections.js';
-import { type Arrival, Exchange, type ExchangeOwner } from './exchange.js';
+import { deadlineAlarm } from './deadline.js';
+import { type Arrival, Exchange } from './exchange.js';
 import { StaleConnectionError, type UpstreamFault } from './faults.js';
+import { requestIdOf } from './headers.js';
 import type { Log } from './log.js';
-import { ownAnswerTo } from './own-answers.js';
-import { requestIdOf } from './request-id.js';
-import { respond } from './respond.js';
+import { ownAnswerTo, respond } from './own-answers.js';
+import { TokenTotals } from './readings.js';
 import { startChecks } from './servers/checks.js';
 import { ServerPool } from './servers/pool.js';
-import { TokenTotals } from './token-totals.js';
 import { Upload } from './upload.js';
 
 export type GatewayPolicy = Policy & { upstream: ServerPolicy[] };
@@ -28,13 +29,15 @@ export type GatewayPolicy = Policy & { upstream: ServerPolicy[] };
 const REFUSALS: ReadonlySet<string> = new Set([...REFUSAL_REASONS, 'invalid']);
 
 /** What all of a gateway's exchanges share, and the list of those that are open. */
-export class ReverseProxy implements ExchangeOwner {
+export class ReverseProxy {
   readonly engine: Engine;
   readonly exchanges = new Chain<Exchange>();
+  readonly deadlines = deadlineAlarm(this.exchanges);
   readonly gate: Gate;
   readonly connections: Connections;
   readonly tokenTotals: TokenTotals;
   readonly pool: ServerPool;
+  /** Whether the gateway is stopping, and so refuses new requests. */
   closing = false;
   reloadFailures = 0;
   readonly faults: Record<UpstreamFault, number> = {
@@ -72,6 +75,7 @@ export class ReverseProxy implements ExchangeOwner {
   /** Call when no exchange is left. */
   close(): void {
     this.stopChecks?.();
+    this.deadlines.clear();
     this.pool.close();
     this.gate.close();
   }
@@ -99,11 +103,11 @@ export class ReverseProxy implements ExchangeOwner {
     if (host !== undefined) request.headers.host = host;
     const incoming = new Incoming(request.method ?? '', target, request.headers, connection.peer);
     incoming.rawHeaders = request.rawHeaders;
-    incoming.id = requestIdOf(request.headers, this.gate.rules.trusted.has(connection.peer));
+    incoming.id = requestIdOf(request.headers, connection.isTrusted);
     connection.begin(request);
     this.gate.whenVerified(
       incoming,
-      () => this.open(request, response, incoming, arrival),
+      () => this.open(connection, request, response, incoming, arrival),
       (error) => {
         connection.end(false);
         this.crash(request, response, error, incoming.id);
@@ -112,12 +116,12 @@ export class ReverseProxy implements ExchangeOwner {
   }
 
   private open(
+    connection: Connection,
     request: IncomingMessage,
     response: ServerResponse,
     incoming: Incoming,
     arrival: Arrival,
   ): void {
-    const connection = this.connections.of(request.socket);
     const verdict = this.gate.judge(incoming);
     if (request.socket.destroyed) {
       this.gate.count(verdict.class, 'abandoned');
@@ -125,7 +129,7 @@ export class ReverseProxy implements ExchangeOwner {
       return;
     }
     if (this.gate.isBehindUntrustedProxy(incoming, verdict)) this.gate.warnOfProxy(incoming);
-    const exchange = new Exchange(this, request, response, incoming, verdict, arrival);
+    const exchange = new Exchange(this, connection, request, response, incoming, verdict, arrival);
     this.connections.attribute(connection, verdict.client);
     this.exchanges.push(exchange);
     exchange.start();
@@ -155,7 +159,7 @@ export class ReverseProxy implements ExchangeOwner {
   /** Notes that both of an exchange's ends have come. */
   forget(exchange: Exchange): void {
     this.exchanges.remove(exchange);
-    this.connections.of(exchange.request.socket).end(REFUSALS.has(exchange.result));
+    exchange.connection.end(REFUSALS.has(exchange.result));
     const { ticket, tokens } = exchange;
     if (ticket && tokens) this.tokenTotals.add(ticket, tokens);
     if (this.policy.accessLog) this.log.access(exchange, systemClock.now());

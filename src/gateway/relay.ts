@@ -1,68 +1,20 @@
-import type { IncomingMessage, ServerResponse } from 'node:http';
+import type { Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
 import { afterReads } from '../http/batch.js';
 import { EVENT_STREAM } from '../http/bodies.js';
 import type { Headers } from '../http/incoming.js';
-import type { RequestLifecycle } from '../http/lifecycle/lifecycle.js';
 import { outcomeOf } from '../http/lifecycle/slot.js';
 import { joinField } from '../http/limit-fields.js';
-import type { Deadline } from './deadline.js';
+import type { Exchange } from './exchange.js';
 import { type Fault, faultOf } from './faults.js';
 import { type RawHeaders, upgradeRequired } from './headers.js';
-import type { Meter, MeterContext } from './metering/meter.js';
-import { BalancedCall } from './servers/balanced-call.js';
-import type { ServerPool } from './servers/pool.js';
-import { openTunnel } from './tunnel.js';
-import type { Upload, UploadObserver } from './upload.js';
-import type { Head, Outgoing, Receiver } from './upstream/call.js';
+import { Call, type Head } from './servers/call.js';
 
-/** What all of a gateway's requests share. A reload can replace `policy`, so read it at each use. */
-export interface ProxyContext extends MeterContext {
-  readonly pool: ServerPool;
-}
-
-/** The client's side of a relay. It keeps the deadline, and it alone ends the request. */
-export interface RelayOwner extends RequestLifecycle {
-  readonly proxy: ProxyContext;
-  readonly request: IncomingMessage;
-  readonly response: ServerResponse;
-  readonly upload: Upload | undefined;
-  readonly deadline: Deadline;
-  readonly meter: Meter | undefined;
-  finishResponse(): void;
-  fail(fault: Fault, error?: Error): void;
-}
-
-/** Keeps a request's exceptions out of undici, which would blame them on the upstream or leave them uncaught. */
-class GuardedReceiver implements Receiver {
-  constructor(
-    private readonly receiver: Receiver,
-    private readonly request: RequestLifecycle,
-  ) {}
-
-  onHead(head: Head): void {
-    this.request.guard(() => this.receiver.onHead(head));
-  }
-
-  onData(chunk: Buffer): void {
-    this.request.guard(() => this.receiver.onData(chunk));
-  }
-
-  onEnd(trailers: Headers): void {
-    this.request.guard(() => this.receiver.onEnd(trailers));
-  }
-
-  onUpgrade(head: Head, socket: Duplex): void {
-    this.request.guard(() => this.receiver.onUpgrade(head, socket));
-  }
-
-  onError(error: Error): void {
-    this.request.guard(() => this.receiver.onError(error));
-  }
-}
+/** A response up to this long is written as one string with its head, which costs less than a write of several parts. */
+const SHORT_RESPONSE = 1024;
 
 /** Carries an admitted request to the upstream and its response back, each no faster than the other end reads. */
-export class Relay implements Receiver, UploadObserver {
+export class Relay {
   /** The response's status, once it has begun. */
   status: number | undefined = undefined;
   bytes = 0;
@@ -72,7 +24,7 @@ export class Relay implements Receiver, UploadObserver {
   awaitsUpload = false;
   /** While it is, the response is finished from here and not by the exchange. */
   isCorked = false;
-  call: BalancedCall | undefined = undefined;
+  call: Call | undefined = undefined;
   private tunnel: Duplex | undefined = undefined;
   private paused = false;
   /**
@@ -83,19 +35,18 @@ export class Relay implements Receiver, UploadObserver {
   private heldChunk: Buffer | undefined = undefined;
   private corked: Duplex | null = null;
 
-  constructor(private readonly exchange: RelayOwner) {}
+  constructor(private readonly exchange: Exchange) {}
 
   send(method: string, path: string, headers: RawHeaders, upgrade: string | undefined): void {
     const { proxy, deadline, upload, slot } = this.exchange;
-    const outgoing: Outgoing = { method, path, headers, upgrade, body: upload?.body(this) };
+    const outgoing = { method, path, headers, upgrade, body: upload?.body(this) };
     deadline.set(proxy.policy.timeouts.response);
-    this.call = new BalancedCall(
-      proxy.pool,
-      outgoing,
-      new GuardedReceiver(this, this.exchange),
-      slot !== undefined,
-    );
+    this.call = new Call(proxy.pool, outgoing, this, slot !== undefined);
     this.call.start();
+  }
+
+  guard(step: () => void): void {
+    this.exchange.guard(step);
   }
 
   abort(): void {
@@ -112,6 +63,7 @@ export class Relay implements Receiver, UploadObserver {
     return true;
   }
 
+  /** The next bytes of the upload are, or are no longer, being waited for. */
   onWaiting(waiting: boolean): void {
     const { exchange } = this;
     if (!exchange.isWorking) return;
@@ -121,13 +73,14 @@ export class Relay implements Receiver, UploadObserver {
     exchange.waitOnClient('upload', waiting);
   }
 
+  /** The bytes that complete the upload are held back until this resolves. */
   async beforeLastBytes(): Promise<void> {
     const { exchange } = this;
     exchange.meter?.onUploaded();
     if (exchange.state !== 'slotless') return;
     exchange.deadline.clear();
     await new Promise<void>((resolve) => exchange.beforeLastBytes(resolve));
-    if (exchange.slot?.isHeld) await new Promise<void>((resolve) => this.call?.retakeSlot(resolve));
+    if (exchange.slot?.isHeld) await new Promise<void>((resolve) => this.call?.booking.retakeSlot(resolve));
     this.onWaiting(false);
   }
 
@@ -222,7 +175,8 @@ export class Relay implements Receiver, UploadObserver {
 
   private write(chunk: Buffer): void {
     const { response, isWorking } = this.exchange;
-    if (response.write(chunk) || this.paused || !isWorking) return;
+    const data = this.bytes <= SHORT_RESPONSE ? chunk.toString('latin1') : chunk;
+    if (response.write(data, 'latin1') || this.paused || !isWorking) return;
     this.setPaused(true);
     // A write to a pipelined response can emit this from within undici's parser, which must not be entered twice.
     response.once('drain', () => process.nextTick(() => this.exchange.guard(() => this.setPaused(false))));
@@ -232,11 +186,13 @@ export class Relay implements Receiver, UploadObserver {
     const { exchange } = this;
     this.isCorked = false;
     const isWanted = (exchange.isWorking && !exchange.isOver) || exchange.result === 'served';
-    if (isWanted && this.writeHeld()) {
-      if (!exchange.isWorking) exchange.finishResponse();
-      else if (this.bytes === 0) exchange.response.flushHeaders();
-    }
-    this.corked?.uncork();
+    const isWritten = isWanted && this.writeHeld();
+    // Only a chunked body has an end to write. For any other, Node would add an empty part to the write.
+    const endsFirst = exchange.response.chunkedEncoding;
+    if (!endsFirst) this.corked?.uncork();
+    if (isWritten && !exchange.isWorking) exchange.finishResponse();
+    else if (isWritten && this.bytes === 0) exchange.response.flushHeaders();
+    if (endsFirst) this.corked?.uncork();
   }
 
   private becomeEndless(status: number): void {
@@ -257,4 +213,16 @@ export class Relay implements Receiver, UploadObserver {
 function removeHeader(raw: string[], name: string): void {
   for (let index = raw.length - 2; index >= 0; index -= 2)
     if (raw[index]?.toLowerCase() === name) raw.splice(index, 2);
+}
+
+/** Completes a WebSocket's handshake, and then copies bytes both ways until either side closes. */
+function openTunnel(client: Socket, upstream: Duplex, head: Head, onProgress: () => void): void {
+  const headers = [...head.raw, 'Connection', 'Upgrade', 'Upgrade', `${head.headers.upgrade}`];
+  const lines = headers.map((text, index) => (index % 2 === 0 ? `${text}: ` : `${text}\r\n`));
+  client.write(`HTTP/1.1 101 Switching Protocols\r\n${lines.join('')}\r\n`, 'latin1');
+
+  upstream.on('error', () => client.destroy()).on('close', () => client.destroySoon());
+  client.on('close', () => (upstream as Socket).destroySoon());
+  upstream.on('data', onProgress).pipe(client);
+  client.on('data', onProgress).pipe(upstream);
 }

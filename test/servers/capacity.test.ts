@@ -1,16 +1,7 @@
 import { expect, test, vi } from 'vitest';
 import { setupServers } from './virtual.js';
 
-vi.mock('../../src/gateway/upstream/call.js', async (original) => ({
-  ...(await original()),
-  UndiciCall: (await import('./virtual-call.js')).VirtualCall,
-}));
-vi.mock('undici', () => ({
-  buildConnector() {},
-  Client: class {
-    on() {}
-  },
-}));
+vi.mock('undici', () => import('./virtual-undici.js'));
 
 // A request takes 20 ms unless it says otherwise, so a slot serves 50 a second.
 

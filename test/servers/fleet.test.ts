@@ -1,17 +1,8 @@
 import { expect, test, vi } from 'vitest';
-import { BalancedCall } from '../../src/gateway/servers/balanced-call.js';
+import { Booking } from '../../src/gateway/servers/booking.js';
 import { setupServers } from './virtual.js';
 
-vi.mock('../../src/gateway/upstream/call.js', async (original) => ({
-  ...(await original()),
-  UndiciCall: (await import('./virtual-call.js')).VirtualCall,
-}));
-vi.mock('undici', () => ({
-  buildConnector() {},
-  Client: class {
-    on() {}
-  },
-}));
+vi.mock('undici', () => import('./virtual-undici.js'));
 
 // A request takes 20 ms, so a slot serves 50 a second.
 
@@ -163,13 +154,8 @@ test('a slow upload goes on when its gateway has no lease of its server, even a 
   const [, quiet] = fleet.gateways;
   fleet.load('flood', [0], 300);
   await fleet.measure(1000);
-  const upload = new BalancedCall(
-    quiet.pool,
-    { method: 'POST', path: '/', ms: 0 },
-    { onHead() {}, onEnd() {} },
-    false,
-  );
-  upload.start();
+  const upload = new Booking(quiet.pool, false);
+  upload.findServer(() => {});
   quiet.reload([fleet.servers[1]]);
   const goOn = vi.fn();
   upload.retakeSlot(goOn);
@@ -177,7 +163,7 @@ test('a slow upload goes on when its gateway has no lease of its server, even a 
   await fleet.measure(500);
   expect(goOn).toHaveBeenCalledOnce();
   expect(upload.server.load + fleet.gateways[0].pool.servers[0].load).toBe(2);
-  upload.abort();
+  upload.leave();
   await fleet.measure(500);
   expect([quiet.pool.servers.length, leasesOf(fleet.gateways[0])]).toEqual([1, [2, 2]]);
 });

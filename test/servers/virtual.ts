@@ -1,14 +1,14 @@
 import { Engine } from '../../src/core/engine/engine.js';
-import { BalancedCall } from '../../src/gateway/servers/balanced-call.js';
+import { Call } from '../../src/gateway/servers/call.js';
 import { ServerPool } from '../../src/gateway/servers/pool.js';
 import { parsePolicy } from '../../src/policy/parse.js';
 import { setupFleet } from '../redis/fleet-harness.js';
-import { network } from './virtual-call.js';
+import { network } from './virtual-undici.js';
 
 const SILENT = { info() {}, warn() {}, error() {} };
 
 /**
- * Gateways and servers in virtual time. The test file must mock `UndiciCall` with `VirtualCall`. Each server works on
+ * Gateways and servers in virtual time. The test file must mock undici with virtual-undici.ts. Each server works on
  * `slots` requests at once and queues the rest. One gateway has no store.
  */
 export function setupServers(size, slots, rest = {}, { hasCaps = true, ...options } = {}) {
@@ -46,8 +46,13 @@ export function setupServers(size, slots, rest = {}, { hasCaps = true, ...option
             resolve();
           };
           const cancel = clock.setTimer(() => end(false), timeout);
-          const receiver = { onHead() {}, onEnd: () => end(true), onError: () => end(false) };
-          const call = new BalancedCall(pool, { method: 'GET', path: '/', ms }, receiver, true);
+          const relay = {
+            guard: (step) => step(),
+            onHead() {},
+            onEnd: () => end(true),
+            onError: () => end(false),
+          };
+          const call = new Call(pool, { method: 'GET', path: `/${ms}` }, relay, true);
           call.start();
         };
         if (ticket.state === 'waiting') ticket.onDecision = start;

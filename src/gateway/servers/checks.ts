@@ -1,6 +1,5 @@
 import type { HealthPolicy } from '../../policy/gateway-schema.js';
 import { LONGEST_TIMEOUT } from '../../util/clock.js';
-import { type Head, type Receiver, UndiciCall } from '../upstream/call.js';
 import type { ServerPool } from './pool.js';
 import type { Server } from './server.js';
 
@@ -13,11 +12,16 @@ function check(
   open: Map<Server, End>,
 ): Promise<string | undefined> {
   const { upstream } = server;
+  const headers = ['User-Agent', 'fairlane-health-check', 'Connection', 'close'];
+  if (host !== undefined) headers.push('Host', host);
+  const request = { method: 'GET', path, headers };
+  const link = upstream.open(request);
   return new Promise((resolve) => {
     const end: End = (problem) => {
+      if (open.get(server) !== end) return;
       open.delete(server);
       clearTimeout(timer);
-      queueMicrotask(() => call.abort());
+      queueMicrotask(() => upstream.discard(link));
       resolve(problem);
     };
     open.set(server, end);
@@ -26,25 +30,11 @@ function check(
       Math.min(timeout, LONGEST_TIMEOUT),
       `no answer within ${timeout} ms`,
     ).unref();
-    const onHead = ({ status }: Head): void => end(status < 400 ? undefined : `status ${status}`);
-    const receiver: Receiver = {
-      onHead,
-      onUpgrade: onHead,
-      onData() {},
-      onEnd() {},
-      onError: ({ message }) => end(message),
-    };
-    const headers = ['User-Agent', 'fairlane-health-check', 'Connection', 'close'];
-    if (host !== undefined) headers.push('Host', host);
-    const request = {
-      method: 'GET',
-      path: upstream.basePath + path,
-      headers,
-      body: undefined,
-      upgrade: undefined,
-    };
-    const call = new UndiciCall(upstream, request, receiver);
-    call.send(upstream.open());
+    upstream.send(link, request, {
+      onRequestStart: () => link.interim.expect(),
+      onResponseStart: (_, status) => status >= 200 && end(status < 400 ? undefined : `status ${status}`),
+      onResponseError: (_, { message }) => end(message),
+    });
   });
 }
 

@@ -7,9 +7,9 @@ import type { Policy } from '../../policy/schema.js';
 import { SECOND } from '../../policy/units.js';
 import { Alarm } from '../../util/alarm.js';
 import type { UpstreamFault } from '../faults.js';
-import { Upstream } from '../upstream/upstream.js';
-import type { Thresholds } from './health.js';
-import { Server, type ServerState } from './server.js';
+import type { Booking } from './booking.js';
+import { Server, type ServerState, type Thresholds } from './server.js';
+import { Upstream } from './upstream.js';
 
 /** A server that returns goes from a tenth of its size to all of it in this time. */
 const SLOW_START_MS = 10 * SECOND;
@@ -19,13 +19,6 @@ export type PoolPolicy = Pick<Policy, 'dryRun' | 'health' | 'timeouts'> & {
   upstream: readonly ServerPolicy[];
 };
 
-/** A request that holds a slot, and waits for a server to have room. */
-export interface Waiter {
-  /** If it need wait no longer, it leaves the pool's waiters and returns true. */
-  tryAgain(): boolean;
-  canUse(server: Server): boolean;
-}
-
 /**
  * The servers behind the one queue. It tells the scheduler how many slots they have together, so a request that is given a
  * slot nearly always finds a server with room. The exceptions, such as one that a server has just failed, wait here.
@@ -33,7 +26,8 @@ export interface Waiter {
 export class ServerPool implements LeasedServers {
   /** Those of the policy, and after them any that are draining. */
   servers: readonly Server[] = [];
-  readonly waiters = new Set<Waiter>();
+  /** The requests that wait for a server to have room. */
+  readonly waiters = new Set<Booking>();
   private policy: PoolPolicy;
   private choices = 0;
   /** Whether the slots that the servers have together depend on their loads, and not on their caps alone. */

@@ -1,7 +1,7 @@
 import { nameOfUpstream } from '../../policy/addresses.js';
+import { SECOND } from '../../policy/units.js';
 import type { UpstreamFault } from '../faults.js';
-import type { Upstream } from '../upstream/upstream.js';
-import { Health } from './health.js';
+import type { Upstream } from './upstream.js';
 
 /** `starting` is up, and getting more work step by step. `draining` was removed by a reload, and finishes what it has. */
 export type ServerState = 'up' | 'starting' | 'down' | 'draining';
@@ -38,5 +38,103 @@ export class Server {
 
   constructor(public upstream: Upstream) {
     this.name = nameOfUpstream(upstream.url);
+  }
+}
+
+/** How much of the failure rate the newest request makes up. Six failures in a row take it from nothing past a half. */
+const SMOOTHING = 1 / 8;
+/** The same for the rate over a longer run, which a few lucky requests do not lower. */
+const LONG_SMOOTHING = 1 / 32;
+const FAILING_RATE = 0.5;
+/** A server is left out for this long at first, and for twice as long each time that it fails again. */
+const FIRST_PAUSE_MS = SECOND;
+const LONGEST_PAUSE_MS = 16 * SECOND;
+
+export interface Thresholds {
+  /** How many failed checks, or failures to connect, in a row take a server down. */
+  fall: number;
+  /** How many good checks in a row bring it back. */
+  rise: number;
+}
+
+/** Whether one server should get work, from its checks and from how its requests end. Time is an argument. */
+export class Health {
+  /** It is left out until then for the requests that it failed, and is then tried again. */
+  pausedUntil = -Infinity;
+  /** Why it last went down. */
+  cause = '';
+  /** The share of its recent requests that failed, and of a longer run of them. */
+  private failureRate = 0;
+  private longFailureRate = 0;
+  private failsChecks = false;
+  /** How many checks in a row have said otherwise than `failsChecks`. */
+  private contraryChecks = 0;
+  private failedConnects = 0;
+  private pausedAt = -Infinity;
+  private pauseMs = FIRST_PAUSE_MS;
+
+  /** What another server's failures are compared with. */
+  get usualFailureRate(): number {
+    return Math.max(this.failureRate, this.longFailureRate);
+  }
+
+  isUp(now: number): boolean {
+    return !this.failsChecks && now >= this.pausedUntil;
+  }
+
+  /** `problem` is undefined for a good check. */
+  noteCheck(problem: string | undefined, { fall, rise }: Thresholds): void {
+    const hasFailed = problem !== undefined;
+    this.contraryChecks = hasFailed === this.failsChecks ? 0 : this.contraryChecks + 1;
+    if (this.contraryChecks < (hasFailed ? fall : rise)) return;
+    this.failsChecks = hasFailed;
+    this.contraryChecks = 0;
+    if (hasFailed) this.cause = `its health check fails: ${problem}`;
+  }
+
+  forgetChecks(): void {
+    this.failsChecks = false;
+    this.contraryChecks = 0;
+  }
+
+  noteSuccess(): void {
+    this.sample(0);
+    if (this.failureRate < FAILING_RATE / 4) this.pauseMs = FIRST_PAUSE_MS;
+  }
+
+  noteFailureToConnect({ fall }: Thresholds, now: number): void {
+    if (++this.failedConnects >= fall) this.pause('it cannot be reached', now);
+  }
+
+  /**
+   * A server that fails at once always has room, and would get most of the requests. But if the others fail as
+   * often, it is the requests that are at fault. `bestRate` is the lowest `usualFailureRate` among the others that are up.
+   */
+  noteFailure(bestRate: number, now: number): void {
+    this.sample(1);
+    if (this.failureRate > FAILING_RATE && bestRate < this.failureRate / 4)
+      this.pause('most of its requests fail or are refused', now);
+  }
+
+  /** Cuts a pause to the shortest, and says whether it was longer. With none at all, its state could flip with every request. */
+  shortenPause(): boolean {
+    const until = this.pausedAt + FIRST_PAUSE_MS;
+    if (this.pausedUntil <= until) return false;
+    this.pausedUntil = until;
+    return true;
+  }
+
+  private sample(failures: 0 | 1): void {
+    this.failedConnects = 0;
+    this.failureRate += (failures - this.failureRate) * SMOOTHING;
+    this.longFailureRate += (failures - this.longFailureRate) * LONG_SMOOTHING;
+  }
+
+  private pause(cause: string, now: number): void {
+    if (now < this.pausedUntil) return;
+    this.cause = cause;
+    this.pausedAt = now;
+    this.pausedUntil = now + this.pauseMs;
+    this.pauseMs = Math.min(2 * this.pauseMs, LONGEST_PAUSE_MS);
   }
 }
