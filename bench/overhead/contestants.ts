@@ -1,8 +1,8 @@
 import { fork } from 'node:child_process';
 import { once } from 'node:events';
 import { nginx } from '../fronts.js';
-import { policyFile, serve } from '../serve.js';
-import { requestRate } from './wire.js';
+import { serve } from '../serve.js';
+import { ITEM_REQUESTS, requestRate } from './wire.js';
 
 /** Something whose speed is measured, a spell at a time. It is idle between them. */
 export interface Contestant {
@@ -12,7 +12,7 @@ export interface Contestant {
 }
 
 interface Subject {
-  ask<Answer>(question: number): Promise<Answer>;
+  ask<Answer>(question: number | [name: string, ms: number]): Promise<Answer>;
   close(): Promise<unknown>;
 }
 
@@ -43,11 +43,20 @@ export async function queue(name: string, clients: number): Promise<Contestant> 
   return { rate: ask, close };
 }
 
+/** `scheduler.run` and p-queue as a plain script would compare them: in one process, with one heap. */
+export function queuesInOneProcess(clients: number): Promise<Contestant>[] {
+  const subject = startSubject('both queues', { clients });
+  return ['scheduler', 'p-queue'].map(async (name) => {
+    const { ask, close } = await subject;
+    return { rate: (ms) => ask([name, ms]), close };
+  });
+}
+
 export function overHttp(
   { url, close }: { url: string; close(): Promise<unknown> },
   status = 200,
 ): Contestant {
-  return { rate: (ms) => requestRate(url, status, ms), close };
+  return { rate: (ms) => requestRate(url, status, ms, ITEM_REQUESTS), close };
 }
 
 /** A Fastify app under a limit that it never reaches, or one that it has. With `upstream` it is a proxy. */
@@ -56,10 +65,15 @@ export async function app(name: string, status: 200 | 429, upstream?: string): P
   return overHttp({ url: await ask(0), close }, status);
 }
 
+export async function minimalProxy(upstream: string): Promise<Contestant> {
+  const { ask, close } = await startSubject('minimal proxy', { upstream });
+  return overHttp({ url: await ask(0), close });
+}
+
 export async function nginxProxy(upstream: string): Promise<Contestant> {
   return overHttp(await nginx('nginx', 'nginx-plain.conf').start(upstream, Infinity));
 }
 
-export async function gateway(upstream: string): Promise<Contestant> {
-  return overHttp(await serve(policyFile('overhead'), upstream));
+export async function gateway(policy: string, upstream: string): Promise<Contestant> {
+  return overHttp(await serve(policy, upstream));
 }

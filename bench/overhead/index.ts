@@ -2,8 +2,18 @@ import { withProgress } from '../../dist/cli/output/progress.js';
 import { type Cell, formatCount, formatTable } from '../../dist/cli/output/table.js';
 import type { Part } from '../part.js';
 import { missingNote } from '../programs.js';
+import { policyFile, starterFile } from '../serve.js';
 import { type Verdict, verdictTable } from '../verdicts.js';
-import { app, type Contestant, gateway, nginxProxy, queue, startSubject } from './contestants.js';
+import {
+  app,
+  type Contestant,
+  gateway,
+  minimalProxy,
+  nginxProxy,
+  queue,
+  queuesInOneProcess,
+  startSubject,
+} from './contestants.js';
 import { RACE_MS, type Race, race } from './race.js';
 import { startTinyBackend } from './wire.js';
 
@@ -21,17 +31,31 @@ interface Match {
 
 type Score = Omit<Match, 'start'> & Race;
 
+const FASTIFY_STACK = '@fastify/http-proxy and rate-limit';
+
 const MATCHES: Match[] = [
   {
     work: 'run, 1,000 clients',
     against: 'p-queue',
-    least: 2,
+    least: 2.5,
     start: () => [queue('scheduler', 1000), queue('p-queue', 1000)],
+  },
+  {
+    work: 'run, 1,000 clients, both in one process',
+    against: 'p-queue',
+    least: 2.5,
+    start: () => queuesInOneProcess(1000),
+  },
+  {
+    work: 'run, 100,000 clients, both in one process',
+    against: 'p-queue',
+    least: 1.5,
+    start: () => queuesInOneProcess(100_000),
   },
   {
     work: 'run, 100,000 clients',
     against: 'p-queue',
-    least: 1.3,
+    least: 1.5,
     start: () => [queue('scheduler', 100_000), queue('p-queue', 100_000)],
   },
   {
@@ -41,12 +65,32 @@ const MATCHES: Match[] = [
     start: () => [queue('scheduler, grouped', 1000), queue('p-queue', 1000)],
   },
   {
-    work: 'gateway',
-    against: '@fastify/http-proxy and rate-limit',
-    least: 2,
-    start: (upstream) => [gateway(upstream), app('rate-limit', 200, upstream)],
+    work: 'gateway, starter policy',
+    against: FASTIFY_STACK,
+    least: 1.5,
+    start: (upstream) => [gateway(starterFile({}), upstream), app('rate-limit', 200, upstream)],
   },
-  { work: 'gateway', against: 'nginx', start: (upstream) => [gateway(upstream), nginxProxy(upstream)] },
+  {
+    work: 'gateway, a fixed cap and a limit',
+    against: FASTIFY_STACK,
+    least: 1.8,
+    start: (upstream) => [gateway(policyFile('overhead'), upstream), app('rate-limit', 200, upstream)],
+  },
+  {
+    work: 'the floor: a minimal proxy on node:http and undici',
+    against: FASTIFY_STACK,
+    start: (upstream) => [minimalProxy(upstream), app('rate-limit', 200, upstream)],
+  },
+  {
+    work: 'gateway, starter policy',
+    against: 'nginx',
+    start: (upstream) => [gateway(starterFile({}), upstream), nginxProxy(upstream)],
+  },
+  {
+    work: 'plugin, starter policy',
+    against: '@fastify/rate-limit',
+    start: () => [app('plugin, starter', 200), app('rate-limit', 200)],
+  },
   {
     work: 'plugin, admitting',
     against: '@fastify/rate-limit',
@@ -127,7 +171,7 @@ export const overhead: Part = async () => {
   ]);
   const columns = [
     ...['work', 'against'].map((title) => ({ title, align: 'left' as const })),
-    ...['fairlane', 'the other'].map((title) => ({ title, group: 'a second' })),
+    ...['this', 'the other'].map((title) => ({ title, group: 'a second' })),
     ...['median', 'quartiles'].map((title) => ({ title, group: 'ratio' })),
   ];
   return {

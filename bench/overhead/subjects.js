@@ -1,9 +1,14 @@
 // Each subject runs in a process of its own, without a loader, so that none shares a heap or compiled code with another.
+import { once } from 'node:events';
+import { createServer } from 'node:http';
 import proxy from '@fastify/http-proxy';
 import rateLimit from '@fastify/rate-limit';
 import Fastify from 'fastify';
 import PQueue from 'p-queue';
+import { Pool } from 'undici';
+import { parse } from 'yaml';
 import fairlane from '../../dist/adapters/fastify/index.js';
+import { STARTER_POLICY } from '../../dist/config/starter.js';
 import { createScheduler } from '../../dist/index.js';
 
 const CONCURRENCY = 64;
@@ -40,9 +45,9 @@ async function server(equip, { limit, upstream }) {
   const app = Fastify();
   await equip(app);
   if (upstream) await app.register(proxy, { upstream });
-  else app.get('/', async () => 'ok');
+  else app.get('/items/:id', async () => 'ok');
   const url = await app.listen({ port: 0, host: '127.0.0.1' });
-  if (limit === 1) await app.inject('/');
+  if (limit === 1) await app.inject('/items/0');
   return () => url;
 }
 
@@ -62,6 +67,32 @@ const SUBJECTS = {
   'p-queue'({ clients }) {
     const queue = new PQueue({ concurrency: CONCURRENCY });
     return callers(clients, () => queue.add(task));
+  },
+  'both queues'(options) {
+    const sides = { scheduler: SUBJECTS.scheduler(options), 'p-queue': SUBJECTS['p-queue'](options) };
+    return ([name, ms]) => sides[name](ms);
+  },
+  /** The least that a proxy on node:http and undici can do. It is fit for nothing but this. */
+  async 'minimal proxy'({ upstream }) {
+    const pool = new Pool(upstream);
+    const server = createServer(({ method, url: path, rawHeaders: headers }, response) =>
+      pool.dispatch(
+        { method, path, headers },
+        {
+          onRequestStart() {},
+          onResponseStart: (_, status, headers) => response.writeHead(status, headers),
+          onResponseData: (_, chunk) => response.write(chunk),
+          onResponseEnd: () => response.end(),
+          onResponseError: () => response.destroy(),
+        },
+      ),
+    );
+    await once(server.listen(0, '127.0.0.1'), 'listening');
+    return () => `http://127.0.0.1:${server.address().port}`;
+  },
+  'plugin, starter'(options) {
+    const { listen: _, ...policy } = parse(STARTER_POLICY);
+    return server((app) => app.register(fairlane, policy), options);
   },
   plugin(options) {
     const policy = { limits: [`${options.limit}/h`], capacity: { concurrency: CONCURRENCY } };

@@ -6,11 +6,17 @@ import { setTimeout as sleep } from 'node:timers/promises';
 const RESPONSE = Buffer.from('HTTP/1.1 200 OK\r\nContent-Type: text/plain\r\nContent-Length: 2\r\n\r\nok');
 const CONNECTIONS = 64;
 
-export function requestWith(headers: Record<string, string>): Buffer {
-  const all = { Host: 'bench', 'User-Agent': 'bench', Accept: '*/*', ...headers };
+const BROWSER =
+  'Mozilla/5.0 (Windows NT 10.0; Win64; x64) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/131.0.0.0 Safari/537.36';
+
+export function requestWith(headers: Record<string, string>, path = '/'): Buffer {
+  const all = { Host: 'bench', 'User-Agent': BROWSER, Accept: '*/*', ...headers };
   const lines = Object.entries(all).map(([name, value]) => `${name}: ${value}\r\n`);
-  return Buffer.from(`GET / HTTP/1.1\r\n${lines.join('')}\r\n`);
+  return Buffer.from(`GET ${path} HTTP/1.1\r\n${lines.join('')}\r\n`);
 }
+
+/** More ids than any cache of paths would hold. */
+export const ITEM_REQUESTS = Array.from({ length: 50_000 }, (_, id) => requestWith({}, `/items/${id}`));
 
 export async function startTinyBackend(): Promise<{ url: string; close(): void }> {
   const server = createServer({ noDelay: true }, (socket) => {
@@ -20,6 +26,9 @@ export async function startTinyBackend(): Promise<{ url: string; close(): void }
   await once(server.listen(0, '127.0.0.1'), 'listening');
   return { url: `http://127.0.0.1:${(server.address() as AddressInfo).port}`, close: () => server.close() };
 }
+
+/** Counts on from one spell to the next, so that a spell does not repeat the last one's requests. */
+let sent = 0;
 
 function isWhole(response: string): boolean {
   const bodyAt = response.indexOf('\r\n\r\n') + 4;
@@ -37,7 +46,6 @@ export async function requestRate(
 ): Promise<number> {
   const expected = `HTTP/1.1 ${status}`;
   let answered = 0;
-  let sent = 0;
   let stopped = false;
   const ask = (socket: Socket): boolean => socket.write(requests[sent++ % requests.length] as Buffer);
   const keepAsking = (socket: Socket): Promise<void> =>
