@@ -1,15 +1,19 @@
 import { Alarm } from '../util/alarm.js';
 import { systemClock } from '../util/clock.js';
-import type { Exchange } from './exchange.js';
 
 /** A sweep looks at every open request, so two are at least this far apart. */
 const SWEEP_MS = 20;
 
+interface Timed {
+  readonly deadline: Deadline;
+  expire(): void;
+}
+
 /** One timer for the deadlines of all open requests. Nearly none is reached, and so none pays for a timer of its own. */
-export function deadlineAlarm(exchanges: Iterable<Exchange>): Alarm {
+export function deadlineAlarm(exchanges: Iterable<Timed>): Alarm {
   const alarm = new Alarm(systemClock, () => {
     const now = systemClock.now();
-    const expired: Exchange[] = [];
+    const expired: Timed[] = [];
     for (const exchange of exchanges) {
       const { due } = exchange.deadline;
       if (due <= now) expired.push(exchange);

@@ -11,23 +11,33 @@ import { splitTarget } from '../http/path.js';
 import type { Verdict } from '../http/rules.js';
 import { type Refusal, refusalOf } from '../limits/refusal.js';
 import { SECOND } from '../policy/units.js';
+import type { Alarm } from '../util/alarm.js';
 import type { Chained } from '../util/list.js';
 import type { Connection } from './connections/connection.js';
 import { Deadline } from './deadline.js';
 import { inDialect } from './dialect-errors.js';
-import { FAULTS, type Fault, outcomeOfFault } from './faults.js';
+import { FAULTS, type Fault, outcomeOfFault, type UpstreamFault } from './faults.js';
 import { type RawHeaders, requestHeaders } from './headers.js';
 import { CostMeter } from './metering/cost-meter.js';
-import type { Meter } from './metering/meter.js';
+import type { Meter, MeterContext } from './metering/meter.js';
 import { ModelCall, type Tokens } from './metering/model-call.js';
 import { TokenMeter } from './metering/token-meter.js';
 import { finish, respond } from './own-answers.js';
-import type { ReverseProxy } from './proxy.js';
 import { Relay } from './relay.js';
+import type { ServerPool } from './servers/pool.js';
 import { Upload } from './upload.js';
 
 /** How a request reached the gateway. */
 export type Arrival = 'request' | 'awaits-continue' | 'websocket';
+
+/** What all of a gateway's exchanges share. A reload can replace `policy`, so read it at each use. */
+interface Shared extends MeterContext {
+  readonly pool: ServerPool;
+  readonly deadlines: Alarm;
+  readonly closing: boolean;
+  noteFault(fault: UpstreamFault, error: Error | undefined): void;
+  forget(exchange: Exchange): void;
+}
 
 const CLOSING = refusalOf('closing', SECOND);
 
@@ -48,7 +58,7 @@ export class Exchange extends RequestLifecycle implements Chained<Exchange> {
   private upstreamHeaders: RawHeaders | undefined = undefined;
 
   constructor(
-    readonly proxy: ReverseProxy,
+    readonly proxy: Shared,
     readonly connection: Connection,
     readonly request: IncomingMessage,
     readonly response: ServerResponse,

@@ -1,20 +1,37 @@
+import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
 import { afterReads } from '../http/batch.js';
 import { EVENT_STREAM } from '../http/bodies.js';
 import type { Headers } from '../http/incoming.js';
+import type { RequestLifecycle } from '../http/lifecycle/lifecycle.js';
 import { outcomeOf } from '../http/lifecycle/slot.js';
 import { joinField } from '../http/limit-fields.js';
-import type { Exchange } from './exchange.js';
+import type { Deadline } from './deadline.js';
 import { type Fault, faultOf } from './faults.js';
 import { type RawHeaders, upgradeRequired } from './headers.js';
-import { Call, type Head } from './servers/call.js';
+import type { Meter, MeterContext } from './metering/meter.js';
+import { Call, type Head, type Receiver } from './servers/call.js';
+import type { ServerPool } from './servers/pool.js';
+import type { Upload } from './upload.js';
 
 /** A response up to this long is written as one string with its head, which costs less than a write of several parts. */
 const SHORT_RESPONSE = 1024;
 
+/** A relay's exchange. It keeps the deadline, and it alone ends the request. */
+interface ClientSide extends RequestLifecycle {
+  readonly proxy: MeterContext & { readonly pool: ServerPool };
+  readonly request: IncomingMessage;
+  readonly response: ServerResponse;
+  readonly upload: Upload | undefined;
+  readonly deadline: Deadline;
+  readonly meter: Meter | undefined;
+  finishResponse(): void;
+  fail(fault: Fault, error?: Error): void;
+}
+
 /** Carries an admitted request to the upstream and its response back, each no faster than the other end reads. */
-export class Relay {
+export class Relay implements Receiver {
   /** The response's status, once it has begun. */
   status: number | undefined = undefined;
   bytes = 0;
@@ -35,7 +52,7 @@ export class Relay {
   private heldChunk: Buffer | undefined = undefined;
   private corked: Duplex | null = null;
 
-  constructor(private readonly exchange: Exchange) {}
+  constructor(private readonly exchange: ClientSide) {}
 
   send(method: string, path: string, headers: RawHeaders, upgrade: string | undefined): void {
     const { proxy, deadline, upload, slot } = this.exchange;
@@ -63,7 +80,6 @@ export class Relay {
     return true;
   }
 
-  /** The next bytes of the upload are, or are no longer, being waited for. */
   onWaiting(waiting: boolean): void {
     const { exchange } = this;
     if (!exchange.isWorking) return;
@@ -73,7 +89,6 @@ export class Relay {
     exchange.waitOnClient('upload', waiting);
   }
 
-  /** The bytes that complete the upload are held back until this resolves. */
   async beforeLastBytes(): Promise<void> {
     const { exchange } = this;
     exchange.meter?.onUploaded();

@@ -1,10 +1,16 @@
 import type { IncomingMessage } from 'node:http';
 import { ByteQueue, SMALL_BODY } from '../http/bodies.js';
 import { PATIENCE_MS } from '../http/lifecycle/slot.js';
-import type { Relay } from './relay.js';
 
 const DISCARD_BYTES = 1024 * 1024;
 const LINGER_MS = 2000;
+
+interface UploadObserver {
+  /** The next bytes are, or are no longer, being waited for. */
+  onWaiting(waiting: boolean): void;
+  /** The bytes that complete the body are held back until this resolves. */
+  beforeLastBytes(): Promise<void>;
+}
 
 /**
  * A request's body, read no faster than it is asked for. It takes the parser's chunks in the request's place, since
@@ -93,8 +99,8 @@ export class Upload {
   }
 
   /** The body to send: whole if it was read ahead, or else as a stream. */
-  body(relay: Relay): Buffer | AsyncIterable<Buffer> {
-    return this.isRead ? this.held.shift() : this.stream(relay);
+  body(observer: UploadObserver): Buffer | AsyncIterable<Buffer> {
+    return this.isRead ? this.held.shift() : this.stream(observer);
   }
 
   /**
@@ -120,23 +126,23 @@ export class Upload {
     return this.complete || this.received === this.length;
   }
 
-  private async *stream(relay: Relay): AsyncGenerator<Buffer> {
+  private async *stream(observer: UploadObserver): AsyncGenerator<Buffer> {
     const { held } = this;
     while (!this.hasCome && !this.discarding) {
       this.want(this.received + SMALL_BODY);
       // Said for a chunk that was ready too, since being asked for it is the upstream's progress.
-      relay.onWaiting(held.length === 0);
+      observer.onWaiting(held.length === 0);
       if (held.length > 0) yield held.shift();
       else {
         await this.arrival();
-        relay.onWaiting(false);
+        observer.onWaiting(false);
       }
     }
     if (this.discarding) throw new Error('The body is no longer wanted');
     this.isRead = true;
     const last = held.shift();
     // A body of unknown length is completed by its terminator, which is sent when this returns.
-    await relay.beforeLastBytes();
+    await observer.beforeLastBytes();
     if (last.length > 0) yield last;
   }
 

@@ -1,6 +1,5 @@
 import { setImmediate } from 'node:timers';
 import { Chain, type Chained } from '../../util/list.js';
-import type { Connection } from './connection.js';
 
 /** The requests that are parsed in one turn of the event loop: enough to gain from reading and writing in rounds. */
 const USUAL_BUDGET = 128;
@@ -54,8 +53,15 @@ class Rotation<Item> {
   }
 }
 
+/** A connection, as the pacer sees it. */
+interface Reader {
+  readonly holder: Holder;
+  readonly keepsBeingRefused: boolean;
+  takeTurn(): void;
+}
+
 class Lane {
-  readonly waiting = new Rotation<Connection>();
+  readonly waiting = new Rotation<Reader>();
   spent = 0;
 
   constructor(public budget: number) {}
@@ -83,19 +89,19 @@ export class Pacer {
   private isScheduled = false;
 
   /** Whether a connection may be read at once, without passing any that wait. */
-  mayRead(connection: Connection): boolean {
-    const lane = this.laneOf(connection);
+  mayRead(reader: Reader): boolean {
+    const lane = this.laneOf(reader);
     return lane.hasBudget && lane.waiting.isEmpty;
   }
 
   /** Counts a piece that is about to be parsed, and that holds at most one request's head. */
-  charge(connection: Connection, bytes: number): void {
-    this.laneOf(connection).spent += 1 + bytes / BYTES_PER_REQUEST;
+  charge(reader: Reader, bytes: number): void {
+    this.laneOf(reader).spent += 1 + bytes / BYTES_PER_REQUEST;
     this.schedule();
   }
 
-  enqueue(connection: Connection): void {
-    this.laneOf(connection).waiting.push(connection.holder, connection);
+  enqueue(reader: Reader): void {
+    this.laneOf(reader).waiting.push(reader.holder, reader);
     this.schedule();
   }
 
@@ -104,8 +110,8 @@ export class Pacer {
     this.schedule();
   }
 
-  private laneOf(connection: Connection): Lane {
-    return connection.keepsBeingRefused ? this.refused : this.usual;
+  private laneOf(reader: Reader): Lane {
+    return reader.keepsBeingRefused ? this.refused : this.usual;
   }
 
   private schedule(): void {

@@ -1,7 +1,6 @@
 import type { IncomingMessage } from 'node:http';
 import type { Socket } from 'node:net';
 import { ByteQueue } from '../../http/bodies.js';
-import type { Connection } from './connection.js';
 import { Heads } from './heads.js';
 
 /** Enough for most requests' heads. */
@@ -48,6 +47,13 @@ const CHUNKED_READ = 16 * 1024;
 const BLANK_LINE = Buffer.from('\n\r\n');
 const [CR, LF] = [0x0d, 0x0a];
 
+/** What a valve needs of its connection. */
+interface Paced {
+  readonly isUnfinished: boolean;
+  admits(bytes: number): boolean;
+  onHeld(): void;
+}
+
 /**
  * Stands between a socket and Node's HTTP parser, and lets bytes through one request at a time. Left alone, the parser
  * takes all that the kernel has, up to 2 MB in a turn, and that can be tens of thousands of requests.
@@ -67,7 +73,7 @@ export class Valve {
 
   constructor(
     private readonly socket: Socket,
-    private readonly owner: Connection,
+    private readonly connection: Paced,
   ) {
     const read = socket._read;
     this.push = socket.push;
@@ -82,7 +88,7 @@ export class Valve {
       if (!this.isRemoved) this.heads.noteParsed(piece);
       // The stream does not ask twice, so a call that found no room is made again.
       if (isAsked) socket._read(0);
-      if (this.held.length > 0) owner.onHeld();
+      if (this.held.length > 0) connection.onHeld();
     });
     sizeReads(socket, () => this.nextReadSize());
   }
@@ -120,9 +126,9 @@ export class Valve {
 
   /** Reads are long only within a body that is being taken as it comes, and in a WebSocket. */
   private nextReadSize(): number {
-    const { socket, owner } = this;
+    const { socket, connection } = this;
     const wasInBody = this.isInBody;
-    this.isInBody = owner.isUnfinished;
+    this.isInBody = connection.isUnfinished;
     if (!socket.readableFlowing) return 0;
     if (this.isRemoved) return Infinity;
     return wasInBody && this.isInBody ? this.bodyBytes - this.held.length || CHUNKED_READ : 0;
@@ -146,18 +152,18 @@ export class Valve {
 
   /** Returns whether the socket should go on being read. */
   private receive(chunk: Buffer | null): boolean {
-    const { socket, owner } = this;
+    const { socket, connection } = this;
     // The server gives up a connection's requests when its client stops sending, so those held back are of no use.
     if (chunk === null) this.held.shift();
     if (chunk === null || this.isRemoved) return this.push.call(socket, chunk && copyOf(chunk));
     const isClear = this.held.length === 0 && socket.readableLength === 0 && socket.readableFlowing === true;
-    if (isClear && this.pieceLength(chunk) === chunk.length && owner.admits(chunk.length)) {
+    if (isClear && this.pieceLength(chunk) === chunk.length && connection.admits(chunk.length)) {
       // The parser keeps no piece: it copies a head into strings, and a body into buffers of its own.
       socket.emit('data', this.pass(chunk));
       return true;
     }
     this.held.push(copyOf(chunk));
-    owner.onHeld();
+    connection.onHeld();
     return this.hasRoom;
   }
 }

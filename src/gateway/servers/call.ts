@@ -6,7 +6,6 @@ import { asOnWire } from '../../http/path.js';
 import { systemClock } from '../../util/clock.js';
 import { faultOf, StaleConnectionError } from '../faults.js';
 import { hasOtherCoding, type RawHeaders, responseHeaders } from '../headers.js';
-import type { Relay } from '../relay.js';
 import { Booking } from './booking.js';
 import type { ServerPool } from './pool.js';
 import type { Server } from './server.js';
@@ -18,6 +17,17 @@ export interface Head {
   /** All of them, to read, and the end-to-end ones, to pass on. */
   headers: Headers;
   raw: RawHeaders;
+}
+
+/** Hears `onHead`, any `onData` and `onEnd`; or `onUpgrade`; or, at any point, `onError`. Nothing follows an abort. */
+export interface Receiver {
+  /** Each of the others is called within this, since undici would blame an exception on the upstream or leave it uncaught. */
+  guard(step: () => void): void;
+  onHead(head: Head): void;
+  onData(chunk: Buffer): void;
+  onEnd(trailers: Headers): void;
+  onUpgrade(head: Head, socket: Duplex): void;
+  onError(error: Error): void;
 }
 
 const IDEMPOTENT = new Set(['GET', 'HEAD', 'OPTIONS', 'PUT', 'DELETE', 'TRACE']);
@@ -40,9 +50,6 @@ function reasonOf(status: number, text: string): string {
 /**
  * Forwards one request: to the server with the most room, again if a stale socket swallowed it, and to another server
  * if that one fails it, each only where repeating it is harmless.
- *
- * Its relay hears `onHead`, any `onData` and `onEnd`; or `onUpgrade`; or, at any point, `onError`. Nothing follows an
- * abort. Each is guarded, since undici would blame an exception on the upstream or leave it uncaught.
  */
 export class Call implements Dispatcher.DispatchHandler {
   readonly booking: Booking;
@@ -62,7 +69,7 @@ export class Call implements Dispatcher.DispatchHandler {
   constructor(
     private readonly pool: ServerPool,
     private readonly request: Outgoing,
-    private readonly relay: Relay,
+    private readonly relay: Receiver,
     holdsSlot: boolean,
   ) {
     this.booking = new Booking(pool, holdsSlot);

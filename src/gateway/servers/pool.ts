@@ -7,7 +7,6 @@ import type { Policy } from '../../policy/schema.js';
 import { SECOND } from '../../policy/units.js';
 import { Alarm } from '../../util/alarm.js';
 import type { UpstreamFault } from '../faults.js';
-import type { Booking } from './booking.js';
 import { Server, type ServerState, type Thresholds } from './server.js';
 import { Upstream } from './upstream.js';
 
@@ -19,6 +18,12 @@ export type PoolPolicy = Pick<Policy, 'dryRun' | 'health' | 'timeouts'> & {
   upstream: readonly ServerPolicy[];
 };
 
+/** A request that waits for a server to have room. */
+interface Waiter {
+  tryAgain(): boolean;
+  canUse(server: Server): boolean;
+}
+
 /**
  * The servers behind the one queue. It tells the scheduler how many slots they have together, so a request that is given a
  * slot nearly always finds a server with room. The exceptions, such as one that a server has just failed, wait here.
@@ -26,8 +31,7 @@ export type PoolPolicy = Pick<Policy, 'dryRun' | 'health' | 'timeouts'> & {
 export class ServerPool implements LeasedServers {
   /** Those of the policy, and after them any that are draining. */
   servers: readonly Server[] = [];
-  /** The requests that wait for a server to have room. */
-  readonly waiters = new Set<Booking>();
+  readonly waiters = new Set<Waiter>();
   private policy: PoolPolicy;
   private choices = 0;
   /** Whether the slots that the servers have together depend on their loads, and not on their caps alone. */
