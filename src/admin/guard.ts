@@ -1,7 +1,7 @@
 import { hash, timingSafeEqual } from 'node:crypto';
 import type { FastifyRequest } from 'fastify';
+import { FORWARDING_HEADERS } from '../http/address.js';
 import { type Answer, problem } from '../http/answers.js';
-import { FORWARDING_HEADERS } from '../http/forwarded.js';
 import { isLoopback } from '../policy/addresses.js';
 
 function hasToken(request: FastifyRequest, token: string): boolean {

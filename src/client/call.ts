@@ -1,14 +1,83 @@
+import { setMaxListeners } from 'node:events';
+import { show } from '../policy/problems.js';
 import { MINUTE } from '../policy/units.js';
 import { watchAbort } from '../util/abort-watch.js';
-import { systemClock as clock } from '../util/clock.js';
+import { systemClock as clock, systemClock } from '../util/clock.js';
 import { backoffMs, isRefusal } from './advice.js';
 import type { Host } from './host.js';
-import type { Message } from './message.js';
+import { followsHere, isRedirect, isStreamed, type Message, markRedirected, nextHop } from './message.js';
 import type { Settings } from './options.js';
 import type { Passes } from './passes.js';
-import { followsHere, isRedirect, markRedirected, nextHop } from './redirects.js';
-import { repeatsAfterError, repeatsAfterResponse } from './repeats.js';
-import { sleep } from './signals.js';
+
+const followers = new WeakMap<AbortSignal, AbortSignal>();
+/** Node holds a followed signal weakly, and a Request's signal stops working once the Request is collected. */
+const keptAlive = new WeakMap<AbortSignal, object>();
+
+/**
+ * A signal that aborts with the call's own. `fetch` leaves its listener on a signal until the next garbage
+ * collection; on a follower, the caller's signal gets none, and can still abort the reading of the body.
+ */
+export function signalOf(input: unknown, init: RequestInit): AbortSignal | undefined {
+  const source = init.signal === undefined && input instanceof Request ? input.signal : init.signal;
+  if (source === undefined || source === null) return undefined;
+  if (!(source instanceof AbortSignal)) {
+    throw new TypeError(`signal: expected an AbortSignal, got ${show(source)}`);
+  }
+  let follower = followers.get(source);
+  if (follower === undefined) {
+    follower = AbortSignal.any([source]);
+    setMaxListeners(Infinity, follower);
+    followers.set(source, follower);
+    keptAlive.set(follower, init.signal ?? (input as Request));
+  }
+  return follower;
+}
+
+function sleep(ms: number, signal: AbortSignal | undefined): Promise<void> {
+  return new Promise((resolve, reject) => {
+    signal?.throwIfAborted();
+    const cancel = systemClock.setTimer(() => {
+      unwatch?.();
+      resolve();
+    }, ms);
+    const abort = (): void => {
+      cancel();
+      unwatch?.();
+      reject(signal?.reason);
+    };
+    const unwatch = signal && watchAbort(signal, abort);
+  });
+}
+
+const IDEMPOTENT = ['GET', 'HEAD', 'OPTIONS', 'PUT', 'DELETE'];
+
+/** Faults that may pass. A bad certificate, an unknown name or a malformed request would only fail again. */
+const PASSING: readonly unknown[] = [
+  'EAI_AGAIN',
+  'ECONNABORTED',
+  'ECONNREFUSED',
+  'ECONNRESET',
+  'EHOSTUNREACH',
+  'ENETDOWN',
+  'ENETUNREACH',
+  'EPIPE',
+  'ETIMEDOUT',
+  'UND_ERR_CONNECT_TIMEOUT',
+  'UND_ERR_HEADERS_TIMEOUT',
+  'UND_ERR_SOCKET',
+];
+
+/** Of the refusals, only a 503 leaves open whether the request was acted on. */
+function repeatsAfterResponse(message: Message, response: Response): boolean {
+  if (!isRefusal(response) || response.redirected || isStreamed(message)) return false;
+  return response.status !== 503 || IDEMPOTENT.includes(message.method);
+}
+
+function repeatsAfterError(message: Message, error: unknown): boolean {
+  if (!(error instanceof TypeError) || isStreamed(message)) return false;
+  const code = (error.cause as { code?: unknown } | undefined)?.code;
+  return PASSING.includes(code) && IDEMPOTENT.includes(message.method);
+}
 
 /** How long a call waits for a pass, however long it may wait in all. */
 const LONGEST_SOLVE_MS = MINUTE;

@@ -1,10 +1,8 @@
-import { Call, type Client } from './call.js';
+import { Call, type Client, signalOf } from './call.js';
 import { Host } from './host.js';
-import { messageOf, plainInit } from './message.js';
+import { isHttp, messageOf, plainInit } from './message.js';
 import { type FetchOptions, settingsOf } from './options.js';
 import { Passes } from './passes.js';
-import { isHttp } from './redirects.js';
-import { signalOf } from './signals.js';
 
 export type { Duration, FetchOptions } from './options.js';
 

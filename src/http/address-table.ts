@@ -1,6 +1,5 @@
-import ipaddr from 'ipaddr.js';
 import { type Range, UNIX_PEER } from '../policy/addresses.js';
-import { ipv4Number } from './address.js';
+import { ipv4Number, ipv6Parts } from './address.js';
 
 /** The first and the last addresses of some ranges, as 32-bit words. Each array is sorted on its own. */
 interface Bounds {
@@ -17,7 +16,7 @@ export interface AddressTable {
 /** One word for IPv4, and four for IPv6. */
 function wordsOf(address: string): number[] {
   if (!address.includes(':')) return [ipv4Number(address)];
-  const { parts } = ipaddr.IPv6.parse(address);
+  const parts = ipv6Parts(address);
   return [0, 2, 4, 6].map((at) => (parts[at] as number) * 0x10000 + (parts[at + 1] as number));
 }
 

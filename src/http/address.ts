@@ -1,6 +1,7 @@
 import { isIPv4, isIPv6, Server } from 'node:net';
 import ipaddr from 'ipaddr.js';
-import { UNIX_PEER } from '../policy/addresses.js';
+import { isUnixPeer, UNIX_PEER } from '../policy/addresses.js';
+import type { Incoming } from './incoming.js';
 
 const MAPPED = '::ffff:';
 const DOT = '.'.charCodeAt(0);
@@ -50,11 +51,21 @@ export function networkOf(address: string, ipv4Prefix: number, ipv6Prefix: numbe
 }
 
 function ipv6Network(address: string, bits: number): string {
-  const parts = ipaddr.IPv6.parse(address).parts.map((part, index) => {
+  const parts = ipv6Parts(address).map((part, index) => {
     const dropped = Math.min(16, Math.max(0, 16 * (index + 1) - bits));
     return (part >> dropped) << dropped;
   });
   return new ipaddr.IPv6(parts).toRFC5952String();
+}
+
+/** The eight 16-bit parts of a canonical address. ipaddr.js would check it again, which a swarm would pay for with each request. */
+export function ipv6Parts(address: string): number[] {
+  const texts = address.split(':');
+  const gap = texts.indexOf('');
+  const parts = [0, 0, 0, 0, 0, 0, 0, 0];
+  for (const [at, text] of texts.entries())
+    if (text !== '') parts[at > gap ? at + 8 - texts.length : at] = Number.parseInt(text, 16);
+  return parts;
 }
 
 /** Reads the digits in place, since this may run several times for every request. */
@@ -70,3 +81,45 @@ export function ipv4Number(address: string): number {
   }
   return number * 256 + byte;
 }
+
+/** The `for` of one element of a `Forwarded` header (RFC 7239), without its quotes or a masked port. */
+function forwardedFor(element: string): string {
+  return /(?:^|;)\s*for="?([^";]*)/i.exec(element)?.[1]?.replace(/:_[\w.-]*$/, '') ?? '';
+}
+
+function addressIn(entry: string, header: string): string | undefined {
+  // CloudFront always adds the port, and no brackets, so `2001:db8::1:443` is not the address that it seems.
+  if (header === 'cloudfront-viewer-address') return canonicalAddress(withoutPort(entry));
+  const text = header === 'forwarded' ? forwardedFor(entry).trim() : entry;
+  return isUnixPeer(text) ? UNIX_PEER : canonicalAddress(text);
+}
+
+/**
+ * The client's address: the peer's or, behind trusted proxies, the rightmost entry of `header` that is not one of
+ * them. Whatever stands left of that is the client's own claim, so an unreadable entry ends the search too.
+ */
+export function clientAddress(
+  request: Incoming,
+  trusted: { has(address: string | undefined): boolean },
+  header: string,
+): string | undefined {
+  let address = request.peer;
+  if (!trusted.has(address)) return address;
+  const entries = request.header(header)?.split(',') ?? [];
+  for (let entry = entries.pop(); entry !== undefined; entry = entries.pop()) {
+    const next = addressIn(entry.trim(), header);
+    if (next === undefined) break;
+    address = next;
+    if (!trusted.has(address)) break;
+  }
+  return address;
+}
+
+/** Any of these shows that a request has come through a proxy. */
+export const FORWARDING_HEADERS = [
+  'x-forwarded-for',
+  'forwarded',
+  'x-real-ip',
+  'cf-connecting-ip',
+  'cloudfront-viewer-address',
+];

@@ -1,7 +1,8 @@
 import http from 'node:http';
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { FRONTS } from '../support/fronts.js';
-import { eventually, holding, send } from '../support/http.js';
+import { holding, send } from '../support/http.js';
 
 const client = { key: 'header:x-user', group: 'header:x-org' };
 const ok = (_request, response) => response.end('ok');
@@ -31,11 +32,10 @@ describe.each(Object.entries(FRONTS))('%s', (name, start) => {
     const quiet = [];
     for (let turn = 0; turn < TURNS; turn++) {
       if (turn % QUIET_EVERY === 0) quiet.push(ask('big', 'quiet'));
-      await eventually(() => {
-        expect(held).toHaveLength(turn + 1);
-        const quietDone = held.slice(0, turn).filter(({ request }) => request.headers['x-user'] === 'quiet');
-        expect(stats().queued + 1).toBe(floods.length + quiet.length - quietDone.length);
-      });
+      const quietDone = held.slice(0, turn).filter(({ request }) => request.headers['x-user'] === 'quiet');
+      const open = floods.length + quiet.length - quietDone.length;
+      while (held.length <= turn || stats().queued + 1 < open) await nextTurn();
+      expect([held.length, stats().queued + 1]).toEqual([turn + 1, open]);
       held[turn].response.end();
     }
     flooding = false;
@@ -46,7 +46,7 @@ describe.each(Object.entries(FRONTS))('%s', (name, start) => {
     expect(Math.abs(turnsOf('x-org', 'big') / turnsOf('x-org', 'small') - 1)).toBeLessThan(0.03);
     expect(turnsOf('x-user', 'quiet')).toBe(TURNS / QUIET_EVERY);
     expect(new Set((await Promise.all(quiet)).map(({ status }) => status))).toEqual(new Set([200]));
-  }, 120_000);
+  });
 
   const statuses = async (url, ...requests) => {
     const seen = [];

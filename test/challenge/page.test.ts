@@ -7,6 +7,13 @@ import { FRONTS } from '../support/fronts.js';
 import { listen, send } from '../support/http.js';
 import { BROWSER } from '../support/puzzles.js';
 
+/** A search takes a browser a second or two, so the answer is an early guess in all but one test. */
+const secret = vi.hoisted(() => ({ isLast: false }));
+vi.mock('node:crypto', async (original) => ({
+  ...(await original()),
+  randomInt: (range) => (secret.isLast ? range - 1 : 3),
+}));
+
 const ALWAYS = { challenge: { after: 0, secret: 'a'.repeat(16) } };
 const [PUZZLE, PASS] = ['GET /.fairlane/puzzle', 'POST /.fairlane/pass'];
 const STATUS = '[role=status]';
@@ -67,6 +74,14 @@ describe('on plain HTTP, at a name that is not localhost', () => {
     await shows(page, 'h1', 'Site');
     expect([page.url(), page.context().faults]).toEqual([url, []]);
   });
+});
+
+test('finds the answer when it is the very last guess', async (context) => {
+  secret.isLast = true;
+  onTestFinished(() => {
+    secret.isLast = false;
+  });
+  await shows(await visit(context, (await proxied()).url), 'h1', 'Site /');
 });
 
 test("works when a proxy adds default-src 'self', which forbids WebAssembly", async (context) => {

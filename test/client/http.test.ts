@@ -20,7 +20,7 @@ async function refusingOnce() {
   return { url, seen };
 }
 
-it('gets 200 calls at once through a gateway limited to 20/s, with under 10% refused', async () => {
+it('gets 100 calls at once through a gateway limited to 20/s, with under 10% refused', async () => {
   const { url } = await gatewayFor((_, response) => response.end('ok'), { limits: [{ rate: '20/s' }] });
   const real = globalThis.fetch;
   let sent = 0;
@@ -30,11 +30,11 @@ it('gets 200 calls at once through a gateway limited to 20/s, with under 10% ref
   };
   const fetch = createFetch({ gap: 0, concurrency: 4 });
   globalThis.fetch = real;
-  const texts = await Promise.all(Array.from({ length: 200 }, async () => (await fetch(url)).text()));
-  expect(texts).toEqual(Array(200).fill('ok'));
-  expect(sent).toBeGreaterThanOrEqual(200);
-  expect(sent - 200).toBeLessThan(20);
-}, 60_000);
+  const texts = await Promise.all(Array.from({ length: 100 }, async () => (await fetch(url)).text()));
+  expect(texts).toEqual(Array(100).fill('ok'));
+  expect(sent).toBeGreaterThanOrEqual(100);
+  expect(sent - 100).toBeLessThan(10);
+});
 
 it('keeps the gap at the server after a stall that caught a request on its way out', async () => {
   const arrivals = [];

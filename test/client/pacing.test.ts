@@ -1,6 +1,6 @@
 import { describe, expect, it, vi } from 'vitest';
-import { quotaOf, retryAfterMs } from '../../src/client/fields.js';
-import { Gap } from '../../src/client/gap.js';
+import { quotaOf, retryAfterMs } from '../../src/client/advice.js';
+import { Gap } from '../../src/client/host.js';
 import { DAY } from '../../src/policy/units.js';
 import { A, advance, after, B, reply, virtual } from './harness.js';
 

@@ -2,8 +2,8 @@ import { scryptSync } from 'node:crypto';
 import http from 'node:http';
 import { expect, it, onTestFinished, vi } from 'vitest';
 import { createFetch } from '../../src/client/index.js';
-import { MOST_DIFFICULTY } from '../../src/http/challenge/difficulty.js';
 import { BASE_RANGE, SCRYPT } from '../../src/http/challenge/protocol.js';
+import { MOST_DIFFICULTY } from '../../src/http/challenge/puzzles.js';
 import { systemClock } from '../../src/util/clock.js';
 import { eventually, gatewayFor, listen } from '../support/http.js';
 

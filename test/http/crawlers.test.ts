@@ -1,8 +1,7 @@
 import { createRequire } from 'node:module';
 import fc from 'fast-check';
 import { describe, expect, it, vi } from 'vitest';
-import { crawlerKind, crawlerPatterns } from '../../src/http/crawlers.js';
-import { PatternIndex } from '../../src/http/crawlers-index.js';
+import { crawlerKind, crawlerPatterns, PatternIndex } from '../../src/http/crawlers.js';
 
 const listed = createRequire(import.meta.url)('crawler-user-agents');
 const instances = listed.flatMap((entry) => entry.instances);

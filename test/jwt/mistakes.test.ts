@@ -3,7 +3,7 @@ import { expect, onTestFinished, test, vi } from 'vitest';
 import { writeOut } from '../../src/cli/tune/out.js';
 import { warningsOf } from '../../src/cli/warnings.js';
 import { keysOfJwks, keysOfPem } from '../../src/http/jwt/key-formats.js';
-import { verify } from '../../src/http/jwt/verify.js';
+import { verify } from '../../src/http/jwt/verifier.js';
 import { parsePolicy } from '../../src/policy/parse.js';
 import { fileWith, scratch } from '../support/cli.js';
 import { keyPair } from '../support/key-pair.js';

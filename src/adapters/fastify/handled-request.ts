@@ -1,10 +1,9 @@
 import type { FastifyInstance, FastifyReply, FastifyRequest, RouteHandlerMethod } from 'fastify';
 import type { SettlementCollector } from '../../core/api/report.js';
 import type { Answer } from '../../http/answers.js';
-import { HandledRequest } from '../../http/application/handled-request.js';
+import { HandledRequest, type RequestHandle } from '../../http/application/handled-request.js';
 import { isThenable } from '../../http/application/identified.js';
-import type { RequestHandle } from '../../http/application/request-handle.js';
-import { beforeCall } from '../../http/application/response-taps.js';
+import { beforeCall } from '../../http/application/taps.js';
 import type { Gate } from '../../http/gate.js';
 import type { Incoming } from '../../http/incoming.js';
 import { joinField } from '../../http/limit-fields.js';

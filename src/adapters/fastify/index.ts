@@ -14,15 +14,11 @@ import {
   type Cures,
   mountOf,
 } from '../../http/application/application.js';
-import {
-  checkIdentify,
-  type Identified,
-  type Identify,
-  whenIdentified,
-} from '../../http/application/identified.js';
-import { type RequestContext, RequestHandle } from '../../http/application/request-handle.js';
+import { type RequestContext, RequestHandle } from '../../http/application/handled-request.js';
+import { checkIdentify, type Identified, type Identify } from '../../http/application/identified.js';
 import { ROUTES } from '../../http/challenge/protocol.js';
-import { Incoming } from '../../http/incoming.js';
+import type { Incoming } from '../../http/incoming.js';
+import type { Verdict } from '../../http/rules.js';
 import { joinLimits } from '../../limits/limit.js';
 import type { RoutePolicy } from '../../policy/rules-schema.js';
 import type { Policy, Rule } from '../../policy/schema.js';
@@ -125,41 +121,26 @@ async function fairlane(app: FastifyInstance, options: FairlaneOptions & Registe
 
   const mount = mountOf(app.prefix);
 
-  function schedule(
-    terms: RouteTerms,
-    request: Decorated,
-    reply: FastifyReply,
-    done: Done,
-    identifier = identify,
-  ): void {
-    const onIdentified = (identified: Identified): void => {
-      const incoming = new Incoming(
-        request.method,
-        request.url,
-        request.headers,
-        application.peerOf(request),
-      );
-      incoming.rawHeaders = request.raw.rawHeaders;
-      incoming.mount = mount;
-      application.whenJudged(
-        incoming,
-        identified,
-        request.raw.socket,
-        (verdict) => {
-          verdict.class = terms.class ?? verdict.class;
-          verdict.cost = terms.cost ?? verdict.cost;
-          if (terms.limits)
-            verdict.limits = verdict.limits ? joinLimits(terms.limits, verdict.limits) : terms.limits;
-          request[HANDLED] = new FastifyHandledRequest(application.gate, reply, incoming, verdict, done);
-          request[REPORT]?.attach(request[HANDLED]);
-          request[HANDLED].start();
-        },
-        done,
-      );
+  function schedule(terms: RouteTerms, request: Decorated, reply: FastifyReply, done: Done): void {
+    const start = (incoming: Incoming, verdict: Verdict): void => {
+      verdict.class = terms.class ?? verdict.class;
+      verdict.cost = terms.cost ?? verdict.cost;
+      if (terms.limits)
+        verdict.limits = verdict.limits ? joinLimits(terms.limits, verdict.limits) : terms.limits;
+      request[HANDLED] = new FastifyHandledRequest(application.gate, reply, incoming, verdict, done);
+      request[REPORT]?.attach(request[HANDLED]);
+      request[HANDLED].start();
     };
     // A handler that calls `callNotFound` goes through the preHandler hooks again.
     if (request[HANDLED]) done();
-    else whenIdentified(identifier, request, onIdentified, done);
+    else
+      application.whenJudged(
+        request,
+        { raw: request.raw, target: request.url, mount },
+        identify,
+        start,
+        done,
+      );
   }
 
   function equip(route: Route, method: Config['method'], url: Config['url']): RouteTerms | false {
@@ -186,7 +167,7 @@ async function fairlane(app: FastifyInstance, options: FairlaneOptions & Registe
   app.addHook('preParsing', (request, reply, _payload, done) => {
     const config = configOf(request) as Config;
     const terms = config[TERMS] ?? equip(routeOf(request), config.method, config.url);
-    if (application.gate.ownsRoute(request.url, mount)) schedule(NO_TERMS, request, reply, done, () => ({}));
+    if (application.gate.ownsRoute(request.url, mount)) schedule(NO_TERMS, request, reply, done);
     else if (terms === false || hook === 'preHandler') done();
     else schedule(terms, request, reply, done);
   });

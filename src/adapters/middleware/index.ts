@@ -8,17 +8,19 @@ import {
   type Cures,
   mountOf,
 } from '../../http/application/application.js';
-import { HandledRequest } from '../../http/application/handled-request.js';
+import {
+  HandledRequest,
+  type RequestContext,
+  RequestHandle,
+} from '../../http/application/handled-request.js';
 import {
   checkIdentify,
   type Identified,
   type Identify,
   isThenable,
-  whenIdentified,
 } from '../../http/application/identified.js';
-import { type RequestContext, RequestHandle } from '../../http/application/request-handle.js';
 import type { Gate } from '../../http/gate.js';
-import { Incoming } from '../../http/incoming.js';
+import type { Incoming } from '../../http/incoming.js';
 import { joinField } from '../../http/limit-fields.js';
 import type { Verdict } from '../../http/rules.js';
 import type { Logger } from '../../http/sparing-log.js';
@@ -129,25 +131,9 @@ export function middleware<Request extends IncomingMessage = IncomingMessage>(
       application.gate.noteCrash(error);
       if (!response.headersSent) send(response, internalError({ headers: request.headers, id: undefined }));
     };
-    const schedule = (identified: Identified): void => {
-      const incoming = new Incoming(
-        request.method ?? '',
-        target,
-        request.headers,
-        application.peerOf(request),
-      );
-      incoming.rawHeaders = request.rawHeaders ?? [];
-      incoming.mount = mount;
-      application.whenJudged(
-        incoming,
-        identified,
-        request.socket,
-        (verdict) =>
-          new MiddlewareRequest(application.gate, request, response, incoming, verdict, report, next).start(),
-        fail,
-      );
-    };
-    whenIdentified(application.gate.ownsRoute(target, mount) ? undefined : identify, request, schedule, fail);
+    const start = (incoming: Incoming, verdict: Verdict): void =>
+      new MiddlewareRequest(application.gate, request, response, incoming, verdict, report, next).start();
+    application.whenJudged(request, { raw: request, target, mount }, identify, start, fail);
   };
   return Object.assign(handle, { scheduler: application.scheduler });
 }

@@ -3,8 +3,7 @@ import { PolicyError, problemsOf } from '../../policy/problems.js';
 import { className } from '../../policy/rules-schema.js';
 import { choice, named, section, Values } from '../../policy/values.js';
 import { Lanes } from './lanes.js';
-import { Tasks } from './tasks.js';
-import type { FairQueue, FairTaskOptions } from './types.js';
+import { type FairQueue, type FairTaskOptions, Tasks } from './tasks.js';
 
 export type { FairQueue, FairTaskOptions };
 

@@ -1,3 +1,4 @@
+import type { IncomingMessage } from 'node:http';
 import type { Socket } from 'node:net';
 import { checkStore } from '../../core/api/arguments.js';
 import { Scheduler } from '../../core/api/scheduler.js';
@@ -9,11 +10,11 @@ import type { Policy, PolicyInput } from '../../policy/schema.js';
 import { systemClock } from '../../util/clock.js';
 import { canonicalAddress, peerAddress } from '../address.js';
 import { Gate } from '../gate.js';
-import type { Incoming } from '../incoming.js';
+import { type Headers, Incoming } from '../incoming.js';
 import { logOverloads } from '../overload-log.js';
 import type { Verdict } from '../rules.js';
 import { type Logger, SparingLog } from '../sparing-log.js';
-import { groupKeysOf, type Identified } from './identified.js';
+import { groupKeysOf, type Identified, type Identify, whenIdentified } from './identified.js';
 
 /** `identify` is warned about if it has named nobody in this many requests, or in one that has credentials. */
 const NAMELESS = 10;
@@ -25,6 +26,8 @@ export type ApplicationPolicy = Omit<PolicyInput, 'store'> & {
 };
 
 interface Addressed {
+  method?: string | undefined;
+  headers: Headers;
   ip?: string | undefined;
   /** A request that a test injects may have none. */
   socket?: Socket | undefined;
@@ -75,21 +78,31 @@ export class Application {
     return this.engine.policy;
   }
 
-  /** The framework's idea of the client's address stands, unless the policy has proxies of its own to trust. */
-  peerOf(request: Addressed): string | undefined {
-    const known = this.policy.client.trustProxy.length > 0 ? undefined : request.ip;
-    return known === undefined ? request.socket && peerAddress(request.socket) : canonicalAddress(known);
-  }
-
-  /** Gives `then` the verdict on a request: at once, unless it has a new token to be verified. */
-  whenJudged(
-    incoming: Incoming,
-    identified: Identified,
-    socket: Socket | undefined,
-    then: (verdict: Verdict) => void,
+  /**
+   * Gives `then` the verdict on a request: at once, unless `identify` returns a promise or there is a new token to be
+   * verified. `request` is the framework's own, and `raw` is Node's.
+   */
+  whenJudged<Request extends Addressed>(
+    request: Request,
+    { raw, target, mount }: { raw: IncomingMessage; target: string; mount: string },
+    identify: Identify<Request> | undefined,
+    then: (incoming: Incoming, verdict: Verdict) => void,
     fail: (error: Error) => void,
   ): void {
-    this.gate.whenVerified(incoming, () => then(this.judge(incoming, identified, socket)), fail);
+    const { gate } = this;
+    const onIdentified = (identified: Identified): void => {
+      const incoming = new Incoming(request.method ?? '', target, request.headers, this.peerOf(request));
+      incoming.rawHeaders = raw.rawHeaders ?? [];
+      incoming.mount = mount;
+      gate.whenVerified(incoming, () => then(incoming, this.judge(incoming, identified, raw.socket)), fail);
+    };
+    whenIdentified(gate.ownsRoute(target, mount) ? undefined : identify, request, onIdentified, fail);
+  }
+
+  /** The framework's idea of the client's address stands, unless the policy has proxies of its own to trust. */
+  private peerOf(request: Addressed): string | undefined {
+    const known = this.policy.client.trustProxy.length > 0 ? undefined : request.ip;
+    return known === undefined ? request.socket && peerAddress(request.socket) : canonicalAddress(known);
   }
 
   /** The rules see the identified client, and give what the application has not. */

@@ -1,6 +1,7 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
+import type { TaskContext } from '../../core/api/claims.js';
 import { Holder, Nesting } from '../../core/api/nesting.js';
-import type { SettlementCollector } from '../../core/api/report.js';
+import { SettlementCollector } from '../../core/api/report.js';
 import type { Outcome, Settlement } from '../../core/capacity/state.js';
 import type { Answer } from '../answers.js';
 import { cut, onResponseOver } from '../departure.js';
@@ -9,17 +10,52 @@ import type { Incoming } from '../incoming.js';
 import { RequestLifecycle } from '../lifecycle/lifecycle.js';
 import { outcomeOf } from '../lifecycle/slot.js';
 import type { Verdict } from '../rules.js';
-import type { Resolved } from './request-handle.js';
-import { awaitsBody, holdBody, smallLength, watchUpload } from './request-taps.js';
 import {
+  awaitsBody,
   beforeCall,
   countBytes,
+  holdBody,
   isAnswered,
   onAnswer,
   onEventStream,
   onHandshake,
+  smallLength,
   watchDownload,
-} from './response-taps.js';
+  watchUpload,
+} from './taps.js';
+
+/** `request.fairlane`. Who the request is from is undefined until it is scheduled, and on a route that is not. */
+export interface RequestContext extends Pick<TaskContext, 'report' | 'charge'> {
+  /** The client's key as the logs show it, such as `claim:sub=ada`. It holds no credential. */
+  readonly client: string | undefined;
+  /** The keys of its groups, outermost first. Empty if it is in none. */
+  readonly group: readonly string[] | undefined;
+  readonly class: string | undefined;
+}
+
+export type Resolved = Pick<RequestContext, 'client' | 'group' | 'class'>;
+
+/** Works nothing out until it is asked. */
+export class RequestHandle extends SettlementCollector implements RequestContext {
+  /** Private, so that logging a handle does not print the request and its credentials. */
+  #handled: { readonly resolved: Resolved } | undefined;
+
+  attach(handled: { readonly resolved: Resolved }): void {
+    this.#handled = handled;
+  }
+
+  get client(): string | undefined {
+    return this.#handled?.resolved.client;
+  }
+
+  get group(): readonly string[] | undefined {
+    return this.#handled?.resolved.group;
+  }
+
+  get class(): string | undefined {
+    return this.#handled?.resolved.class;
+  }
+}
 
 /**
  * A request inside an application, whose backend is a handler. A framework says how to call that and how to refuse.

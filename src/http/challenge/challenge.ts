@@ -5,10 +5,8 @@ import type { ChallengePolicy } from '../../policy/access-schema.js';
 import { MINUTE } from '../../policy/units.js';
 import { networkOf } from '../address.js';
 import type { Incoming, Pass } from '../incoming.js';
-import { Difficulty } from './difficulty.js';
 import { PASS_COOKIE, type Puzzle } from './protocol.js';
-import { Puzzles, type PuzzleTerms } from './puzzles.js';
-import { Signer } from './signer.js';
+import { Difficulty, Puzzles, type PuzzleTerms, Signer } from './puzzles.js';
 import { Visitors } from './visitors.js';
 
 export const PUZZLE_LIFE_MS = 5 * MINUTE;

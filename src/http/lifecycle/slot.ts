@@ -1,6 +1,7 @@
 import type { Outcome, Settlement, Ticket } from '../../core/capacity/state.js';
+import type { Engine } from '../../core/engine/engine.js';
 import { Alarm } from '../../util/alarm.js';
-import type { RequestLifecycle } from './lifecycle.js';
+import type { Streams } from './streams.js';
 
 /** How long a request may keep a slot waiting on its client, in all. */
 export const PATIENCE_MS = 1000;
@@ -52,7 +53,12 @@ export class Slot {
   private alarm: Alarm | undefined = undefined;
 
   constructor(
-    private readonly request: RequestLifecycle,
+    private readonly request: {
+      readonly gate: { engine: Engine; streams: Streams; slotPrice: SlotPrice };
+      onOutOfPatience(): void;
+      beforeSlotIsFreed(): void;
+      guard(step: () => void): void;
+    },
     private readonly ticket: Ticket,
   ) {
     this.admittedAt = ticket.startedAt;

@@ -4,7 +4,6 @@ import type { Policy } from '../../policy/schema.js';
 import { Chain, type Chained } from '../../util/list.js';
 import { Tally } from '../../util/tally.js';
 import type { Verdict } from '../rules.js';
-import type { RequestLifecycle } from './lifecycle.js';
 
 /** Nothing tells when a stream will close, so this is a guess. */
 const RETRY_AFTER_MS = 5000;
@@ -15,7 +14,7 @@ const NO_ROOM = refusalOf('overloaded', RETRY_AFTER_MS);
 export interface Stream extends Chained<Stream> {
   readonly client: string;
   readonly path: readonly string[];
-  readonly owner: RequestLifecycle;
+  readonly owner: { evict(refusal: Refusal): void };
 }
 
 type Holder = Pick<Verdict, 'client' | 'group' | 'class'>;
@@ -45,7 +44,7 @@ export class Streams {
     return this.byClient.get(client)?.size ?? 0;
   }
 
-  open(holder: Holder, owner: RequestLifecycle): Stream {
+  open(holder: Holder, owner: Stream['owner']): Stream {
     const { client } = holder;
     const stream: Stream = { client, path: pathOf(holder), owner, previous: undefined, next: undefined };
     const streams = this.byClient.get(client) ?? new Chain<Stream>();

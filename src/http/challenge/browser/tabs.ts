@@ -1,4 +1,4 @@
-import { sleep } from './sleep.js';
+export const sleep = (ms: number): Promise<void> => new Promise((resolve) => setTimeout(resolve, ms));
 
 const LISTEN_MS = 500;
 /** What a waiting tab sends in place of its rank: any tab at work answers it, and none gives way to it. */
