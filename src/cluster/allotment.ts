@@ -1,5 +1,8 @@
+import type { Engine, Shares } from '../core/engine/engine.js';
+import type { Node } from '../core/tree/node.js';
 import { type Claim, type ClassClaim, duesOf } from '../policy/dues.js';
 import { groupBy, sumOf } from '../util/sum.js';
+import type { Place } from './demand.js';
 import type { Ask } from './report.js';
 
 /** An ask is met with this much to spare, since arrivals are uneven. */
@@ -62,4 +65,69 @@ export function allot(
   );
   const dues = duesOf(classes, supply, priorityFloor);
   return new Map([...claims].map(([ask, claim]) => [ask, supply * (dues.get(claim) as number)]));
+}
+
+/** A client has to count for something. */
+const LEAST_PART = 0.01;
+
+/** What a node is allotted at this gateway, and at all of them. */
+interface Allotted {
+  here: number;
+  everywhere: number;
+}
+
+const NOTHING: Allotted = { here: 0, everywhere: 0 };
+
+const keyOf = ({ class: name, groups, id }: Place): string => `${id} ${groups} ${name}`;
+const plus = (a: Allotted, b: Allotted): Allotted => ({
+  here: a.here + b.here,
+  everywhere: a.everywhere + b.everywhere,
+});
+const partOf = ({ here, everywhere }: Allotted): number =>
+  here > 0 ? Math.max(LEAST_PART, here / everywhere) : 1;
+
+/** Adds up the allotment for every class, group and named client. */
+function totalsOf(allotted: ReadonlyMap<Ask, number>, own: ReadonlySet<Ask>): Map<string, Allotted> {
+  const totals = new Map<string, Allotted>();
+  for (const [ask, amount] of allotted) {
+    const keys = ask.id < 0 ? [] : [keyOf(ask)];
+    for (let depth = 0; depth <= ask.groups.length; depth++)
+      keys.push(keyOf({ class: ask.class, groups: ask.groups.slice(0, depth), id: -1 }));
+    const added = { here: own.has(ask) ? amount : 0, everywhere: amount };
+    for (const key of keys) totals.set(key, plus(totals.get(key) ?? NOTHING, added));
+  }
+  return totals;
+}
+
+/**
+ * Makes this gateway's tree serve what was allotted here. Each node counts for the part of its service that it is to get
+ * here. Busy siblings are allotted the same in all, so those parts are in the proportion in which they are to split
+ * their parent's service here. A node that is not named is allotted a whole share at each gateway, and counts for 1.
+ */
+export function localShares(
+  { classes, policy: { priorityFloor } }: Engine,
+  named: ReadonlyMap<Node, Place>,
+  own: readonly Ask[],
+  allotted: ReadonlyMap<Ask, number>,
+): Shares {
+  const totals = totalsOf(allotted, new Set(own));
+  const parts = new Map(
+    [...named].map(([node, place]) => [node, partOf(totals.get(keyOf(place)) ?? NOTHING)]),
+  );
+  const byPriority = new Map<number, Allotted>();
+  for (const cls of classes.all) {
+    const { weightPer, priority } = cls.settings;
+    const total = totals.get(keyOf({ class: cls.name, groups: [], id: -1 })) ?? NOTHING;
+    if (weightPer === 'class' && total.here > 0) parts.set(cls, partOf(total));
+    byPriority.set(priority, plus(byPriority.get(priority) ?? NOTHING, total));
+  }
+  // The floor is the weight of the lower priorities against this one, and is scaled in the same way.
+  const floors = new Map<number, number>();
+  let lower = NOTHING;
+  for (const [priority, peers] of [...byPriority].sort(([a], [b]) => a - b)) {
+    const below = priorityFloor * partOf(lower);
+    floors.set(priority, below / (below + (1 - priorityFloor) * partOf(peers)));
+    lower = plus(lower, peers);
+  }
+  return { parts, floors };
 }

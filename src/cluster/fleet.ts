@@ -1,15 +1,14 @@
-import type { Engine } from '../core/engine/engine.js';
+import type { Engine, Shares } from '../core/engine/engine.js';
 import type { StoreListener } from '../core/engine/sharing.js';
 import { show } from '../policy/problems.js';
+import { localShares } from './allotment.js';
+import { LiveWeights, type Resets } from './announcements.js';
 import { Demand } from './demand.js';
-import { Leases, type Needs } from './leases.js';
-import { LiveWeights } from './live-weights.js';
-import { LocalWeights } from './local-weights.js';
+import { Leases } from './leases.js';
+import { type Needs, plan, poolsOf } from './plan.js';
 import { type Ask, type GatewayReport, readReport, writeReport } from './report.js';
-import type { Resets } from './resets.js';
 import { type Member, Roll } from './roll.js';
-import { type Bid, type Exchanged, LEASE_MS, type StoreBackend } from './store.js';
-import type { StoreLink } from './store-link.js';
+import { type Bid, type Exchanged, LEASE_MS, type StoreBackend, type StoreLink } from './store.js';
 
 /** The pause between exchanges grows with the fleet, since each reads every gateway's report. */
 const SHORTEST_PAUSE_MS = 100;
@@ -17,6 +16,7 @@ const LONGEST_PAUSE_MS = 333;
 const PAUSE_PER_GATEWAY_MS = 5;
 /** While a lease is changing hands, the pause is this much shorter. */
 const HURRY = 4;
+const IN_FULL: Shares = { parts: new Map(), floors: new Map() };
 
 /**
  * This gateway's part in the fleet. Several times a second it reports its demand, reads the others', and leases its
@@ -27,7 +27,6 @@ export class Fleet {
   readonly weights = new LiveWeights();
   readonly leases: Leases;
   readonly roll: Roll;
-  private readonly localWeights: LocalWeights;
   /** The other gateways, as last heard of. */
   private others = new Map<string, GatewayReport>();
   /** How far the store's clock is ahead of ours. */
@@ -51,13 +50,12 @@ export class Fleet {
     this.roll = new Roll(id, store);
     this.demand = new Demand(engine);
     this.leases = new Leases(engine);
-    this.localWeights = new LocalWeights(engine);
   }
 
   /** Follows a new policy. */
   configure(): void {
     this.leases.configure();
-    if (this.leases.size === 0) this.localWeights.reset();
+    if (this.leases.size === 0) this.engine.setShares(IN_FULL);
   }
 
   /** Without the store: an even share of every cap, or none under `refuse`. Every client counts in full. */
@@ -67,7 +65,7 @@ export class Fleet {
     this.roll.interrupt();
     if (this.store.onError === 'local') this.leases.shareEvenly(this.roll.seats);
     else this.leases.suspend();
-    this.localWeights.reset();
+    this.engine.setShares(IN_FULL);
   }
 
   /** Gives up leases that have expired, as after a pause of this process. By now they may be another gateway's. */
@@ -139,7 +137,7 @@ export class Fleet {
     leases.take(bids, granted);
     // Looking ahead, both ends of a hand-over are hurrying when it comes, whenever their exchanges happen to fall.
     const next = this.plan(own, SHORTEST_PAUSE_MS);
-    this.localWeights.apply(demand.named, asks, next.allotted);
+    engine.setShares(localShares(engine, demand.named, asks, next.allotted));
     engine.reconsider();
     return leases.differFrom(next.bids);
   }
@@ -187,7 +185,18 @@ export class Fleet {
   private plan(own: Needs, aheadMs = 0): { bids: Bid[]; allotted: Map<Ask, number> } {
     const ids = [...this.others.keys(), this.id].sort();
     const fleet = ids.map((id) => this.others.get(id) ?? own);
-    this.leases.setAside(this.roll.missing, this.roll.seats);
-    return this.leases.plan(fleet, this.engine.clock.now() + this.skew + aheadMs, ids.indexOf(this.id));
+    const { classes, policy, clock } = this.engine;
+    const pools = poolsOf(this.leases.totals, this.roll.missing, this.roll.seats);
+    const { shares, allotted } = plan(
+      {
+        pools,
+        priorityFloor: policy.priorityFloor,
+        settingsOf: (name) => (classes.current.get(name) ?? classes.default).settings,
+      },
+      fleet,
+      clock.now() + this.skew + aheadMs,
+    );
+    const place = ids.indexOf(this.id);
+    return { bids: this.leases.bidsFor(pools, (name) => shares.get(name)?.[place] ?? 0), allotted };
   }
 }

@@ -1,6 +1,5 @@
 import { z } from 'zod';
-import type { WeightEntry } from './live-weights.js';
-import type { ResetEntry } from './resets.js';
+import type { ResetEntry, WeightEntry } from './announcements.js';
 import type { RollReport } from './roll.js';
 
 /** What one client asks of one gateway or, with an `id` of -1, what `count` unnamed members of a class or group do together. */

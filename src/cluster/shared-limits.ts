@@ -4,12 +4,10 @@ import type { Account } from '../core/capacity/state.js';
 import { Client, type Ticket } from '../core/capacity/state.js';
 import type { Limit } from '../limits/limit.js';
 import type { Clock } from '../util/clock.js';
-import { Corrections } from './corrections.js';
-import { Debts } from './debts.js';
+import { Corrections, Debts } from './corrections.js';
 import { blocks, type Channel, type JudgedCharge, StoreReceipt, spentOf } from './receipt.js';
 import { RecentRefusals } from './recent-refusals.js';
-import type { Charge, Correction, Judgement, Standing } from './store.js';
-import type { StoreLink } from './store-link.js';
+import type { Charge, Correction, Judgement, Standing, StoreLink } from './store.js';
 
 const ENFORCED = { dryRun: false };
 

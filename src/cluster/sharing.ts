@@ -6,11 +6,10 @@ import type { Sharing, StoreListener } from '../core/engine/sharing.js';
 import type { Limit } from '../limits/limit.js';
 import { refusalOf } from '../limits/refusal.js';
 import { SECOND } from '../policy/units.js';
+import { Resets } from './announcements.js';
 import { Fleet } from './fleet.js';
-import { Resets } from './resets.js';
 import { SharedLimits } from './shared-limits.js';
-import type { StoreBackend } from './store.js';
-import { StoreLink } from './store-link.js';
+import { type StoreBackend, StoreLink } from './store.js';
 
 const WITHOUT_STORE = {
   local: 'the store is down; going on with local limits and an even share of the capacity',

@@ -12,12 +12,12 @@ describe('charges with Redis', () => {
     const spent = async () =>
       Number(await setup.client.hget((await setup.client.keys('*:cost:*'))[0], 'total'));
     const tickets = [await submit(), await submit()];
-    const calls = vi.spyOn(setup.client, 'evalsha');
+    const calls = vi.spyOn(setup.client, 'fairlaneLimits');
     for (let total = 2; total <= 1000; total++) for (const one of tickets) engine.correctCost(one, total);
     expect(await spent()).toBe(2);
     advance(BATCH_MS);
     expect(await spent()).toBe(2000);
-    expect(calls.mock.calls.filter(([, , key]) => `${key}`.includes(':cost:'))).toHaveLength(1);
+    expect(calls.mock.calls.filter(([, key]) => `${key}`.includes(':cost:'))).toHaveLength(1);
 
     engine.correctCost(tickets[0], 900);
     engine.end(tickets[0]);

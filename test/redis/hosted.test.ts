@@ -55,13 +55,15 @@ async function expectToWork(redis, servers) {
 }
 
 it("the docs' user has every command that the scripts and the connection call", () => {
-  const source = ['script', 'fleet-script', 'limits-script', 'balances-lua', 'connection']
+  const source = ['scripts', 'balances-lua', 'connection']
     .map((name) => readFileSync(new URL(`../../src/cluster/redis/${name}.ts`, import.meta.url), 'utf8'))
     .join('\n');
-  const calls = [...source.matchAll(/redis\.(?:call\('(\w+)'|(?!on\b|off\b|\w*connect\b|call\b)(\w+)\()/g)];
+  const calls = [
+    ...source.matchAll(/redis\.(?:call\('(\w+)'|(?!on\b|off\b|\w*connect\b|call\b|defineCommand\b)(\w+)\()/g),
+  ];
   const commands = calls.map(([, inLua, direct]) => `+${(inLua ?? direct).toLowerCase()}`);
-  expect(commands).toEqual(expect.arrayContaining(['+hmget', '+evalsha']));
-  expect(rulesOf('fairlane')).toEqual(expect.arrayContaining(commands));
+  expect(commands).toEqual(expect.arrayContaining(['+hmget', '+hdel']));
+  expect(rulesOf('fairlane')).toEqual(expect.arrayContaining([...commands, '+eval', '+evalsha']));
 });
 
 it('one server works by its name, with that user', async (context) => {

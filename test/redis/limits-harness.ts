@@ -1,7 +1,7 @@
 import { onTestFinished, vi } from 'vitest';
 import { RedisConnection } from '../../src/cluster/redis/connection.js';
 import { redisStore } from '../../src/cluster/redis/index.js';
-import { limitsScript } from '../../src/cluster/redis/limits-script.js';
+import { limitsScript } from '../../src/cluster/redis/scripts.js';
 import { storeOn } from '../../src/cluster/sharing.js';
 import { createScheduler, ManualClock } from '../../src/index.js';
 import { startRedis } from '../support/redis.js';

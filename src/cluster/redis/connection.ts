@@ -4,12 +4,10 @@ import type { StoreListener } from '../../core/engine/sharing.js';
 import type { Limit } from '../../limits/limit.js';
 import { fractionOf } from '../../util/hash.js';
 import type { Bid, Charge, Correction, Exchanged, Judgement, StoreConnection } from '../store.js';
+import { plainly, type RedisClient } from './client.js';
 import { Deadline } from './deadline.js';
 import { Evictions } from './evictions.js';
-import { FLEET } from './fleet-script.js';
-import { limitsScript } from './limits-script.js';
-import { plainly } from './plainly.js';
-import type { RedisClient, Script } from './script.js';
+import { FLEET, limitsScript } from './scripts.js';
 
 /** In every key. It changes whenever an older release could not read what a newer one writes. */
 const FORMAT = 'v1';
@@ -17,7 +15,9 @@ const FORMAT = 'v1';
 const FIRST_DEADLINES = 5;
 const PROBE_MS = 1000;
 
-const LIMITS = limitsScript();
+/** The commands that a connection defines on its client. Each takes the number of keys, the keys and the arguments. */
+type Script = 'fairlaneLimits' | 'fairlaneFleet';
+type Scripted<Answer> = RedisClient & Record<Script, (...args: (number | string)[]) => Promise<Answer>>;
 
 export interface ConnectionOptions {
   gateway: string;
@@ -61,8 +61,10 @@ export class RedisConnection implements StoreConnection {
   constructor(
     private readonly redis: RedisClient,
     private readonly options: ConnectionOptions,
-    private readonly limits = LIMITS,
+    limits = limitsScript(),
   ) {
+    redis.defineCommand('fairlaneLimits', { lua: limits });
+    redis.defineCommand('fairlaneFleet', { lua: FLEET });
     this.deadline = new Deadline(options.deadlineMs);
     this.fleetKey = `${options.prefix}:${FORMAT}:gateways`;
     this.probeKey = `${options.prefix}:${FORMAT}:probe`;
@@ -101,7 +103,7 @@ export class RedisConnection implements StoreConnection {
     await this.connecting;
     const args = [this.options.gateway, report, JSON.stringify(bids)];
     const [at, granted, ...others] = await this.run<[string, string[], ...[string, string, string][]]>(
-      FLEET,
+      'fairlaneFleet',
       [this.fleetKey],
       args,
     );
@@ -154,14 +156,14 @@ export class RedisConnection implements StoreConnection {
     const stem = this.stemOf(payer);
     const keys = uses.map(({ limit }) => balanceKey(stem, payer, limit));
     const args = [JSON.stringify({ phase: fractionOf(payer.key), ...request })];
-    return this.run<string[]>(this.limits, keys, args).catch((error) => {
+    return this.run<string[]>('fairlaneLimits', keys, args).catch((error) => {
       this.probeKey = `${stem}:probe`;
       throw error;
     });
   }
 
   private run<Answer>(script: Script, keys: string[], args: string[]): Promise<Answer> {
-    return this.call(() => script.run<Answer>(this.redis, keys, args));
+    return this.call(() => (this.redis as Scripted<Answer>)[script](keys.length, ...keys, ...args));
   }
 
   /** Nothing is sent without a connection, so a client with an offline queue has nothing to replay later. */

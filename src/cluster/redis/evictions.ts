@@ -1,6 +1,6 @@
 import type { Cluster, Redis } from 'ioredis';
 import type { StoreListener } from '../../core/engine/sharing.js';
-import type { RedisClient } from './script.js';
+import type { RedisClient } from './client.js';
 
 const EVERY_MS = 2000;
 

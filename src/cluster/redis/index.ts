@@ -5,9 +5,8 @@ import { PolicyError, problemsOf } from '../../policy/problems.js';
 import { parseRedisAddress, REDIS_URL } from '../../policy/redis-address.js';
 import { Values } from '../../policy/values.js';
 import { storeOn } from '../sharing.js';
+import { openClient, type RedisClient, sendingOnce } from './client.js';
 import { RedisConnection } from './connection.js';
-import { openClient, sendingOnce } from './open-client.js';
-import type { RedisClient } from './script.js';
 
 export type { Store, StoreOptions as RedisStoreOptions };
 
@@ -24,7 +23,7 @@ export function redisStore(urlOrClient: string | RedisClient, options: StoreOpti
   const address = isUrl ? parseRedisAddress(urlOrClient) : undefined;
   // The URL is not quoted, as it may hold a password.
   if (isUrl && address === undefined) throw new TypeError(`urlOrClient: expected ${REDIS_URL}`);
-  if (!isUrl && typeof urlOrClient?.evalsha !== 'function')
+  if (!isUrl && typeof urlOrClient?.defineCommand !== 'function')
     throw badArgument('urlOrClient', 'a URL or an ioredis client', urlOrClient);
 
   return storeOn({

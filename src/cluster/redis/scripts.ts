@@ -1,6 +1,11 @@
 import { NEVER } from '../../core/admission/ledger.js';
+import { LEASE_MS } from '../store.js';
 import { BALANCES } from './balances-lua.js';
-import { REDIS_TIME, Script } from './script.js';
+
+/** Lua that sets `now` to Redis's time, in whole milliseconds. */
+const REDIS_TIME = `local time = redis.call('TIME')
+local now = time[1] * 1000 + math.floor(time[2] / 1000)
+`;
 
 /** A balance is kept this much longer than it differs from a new one, and never longer than ten years. */
 const GRACE_MS = 5000;
@@ -11,8 +16,8 @@ const LONGEST_MS = 10 * 365 * 86_400_000;
  * limit's terms, and either `dryRun`, `needed` and `spend`, or `difference` and perhaps `spentAt` and `carriesOver`. A reading has only the terms.
  * The answer is the time and then, for each key, the wait, what remains, the time until that is back, and the time in debt.
  */
-export function limitsScript(time = REDIS_TIME): Script {
-  return new Script(`${time}${BALANCES}
+export function limitsScript(time = REDIS_TIME): string {
+  return `${time}${BALANCES}
 local FIELDS = { 'algorithm', 'amount', 'window', 'burst', 'at', 'tokens', 'spent', 'current', 'previous', 'first', 'last', 'total', 'expired' }
 local request = cjson.decode(ARGV[1])
 
@@ -138,5 +143,47 @@ for index, item in ipairs(items) do
   finish(b, waits[index])
 end
 return answer
-`);
+`;
 }
+
+/**
+ * KEYS[1] is a hash with a field for each gateway: when it expires, its leases and its report, a line each. ARGV is
+ * this gateway's id, report and bids. No bid is granted more than the others leave, so the leases never add up to more
+ * than a cap. The answer is the time, what was granted, and then each other gateway's id, expiry and report.
+ * A field that has expired, or whose leases cannot be read, is removed.
+ */
+export const FLEET = `${REDIS_TIME}
+local function leasesIn(text)
+  local isJson, leases = pcall(cjson.decode, text)
+  if not isJson or type(leases) ~= 'table' then return nil end
+  for _, held in pairs(leases) do
+    if type(held) ~= 'number' or not (held >= 0) then return nil end
+  end
+  return leases
+end
+
+local id, bids = ARGV[1], cjson.decode(ARGV[3])
+local answer, taken = { string.format('%d', now), {} }, {}
+local fields = redis.call('HGETALL', KEYS[1])
+for index = 1, #fields, 2 do
+  local other, value = fields[index], fields[index + 1]
+  local _, headEnd, expiresAt, text = string.find(value, '^(%d+)\\n([^\\n]*)\\n')
+  local leases = headEnd and leasesIn(text)
+  if not leases or tonumber(expiresAt) <= now then
+    redis.call('HDEL', KEYS[1], other)
+  elseif other ~= id then
+    for name, held in pairs(leases) do taken[name] = (taken[name] or 0) + held end
+    answer[#answer + 1] = { other, expiresAt, string.sub(value, headEnd + 1) }
+  end
+end
+
+local leases = {}
+for index, bid in ipairs(bids) do
+  local granted = math.max(0, math.min(bid.wanted, bid.total - (taken[bid.name] or 0)))
+  answer[2][index] = tostring(granted)
+  leases[bid.name] = math.max(granted, bid.inUse)
+end
+redis.call('HSET', KEYS[1], id, string.format('%d', now + ${LEASE_MS}) .. '\\n' .. cjson.encode(leases) .. '\\n' .. ARGV[2])
+redis.call('PEXPIRE', KEYS[1], ${LEASE_MS})
+return answer
+`;

@@ -1,7 +1,8 @@
 import { Cluster, Redis, type RedisOptions } from 'ioredis';
 import type { RedisAddress } from '../../policy/redis-address.js';
-import type { RedisClient } from './script.js';
 import { tlsFor, withNamedNodes, withNamedSentinels } from './tls.js';
+
+export type RedisClient = Redis | Cluster;
 
 const RETRY_MS = 200;
 /** A connection that owes an answer for this long, and past the deadline, is replaced, in case Redis has moved. */
@@ -84,4 +85,19 @@ export function openClient(
   };
   const redis = inItsDatabase(new Redis({ ...single, ...sentinel, lazyConnect: true }));
   return tls ? withNamedSentinels(redis, nodes) : redis;
+}
+
+interface ClientError extends Error {
+  /** Why the last of a cluster's nodes could not be asked. */
+  lastNodeError?: Error | undefined;
+  /** One for each address of a name. */
+  errors?: Error[] | undefined;
+}
+
+/** An error of ioredis as a cause for the log: one that says what happened, without the command, which may be a login. */
+export function plainly(error: ClientError | undefined): Error {
+  const inner = error?.lastNodeError ?? error?.errors?.[0];
+  if (inner) return plainly(inner);
+  if (error === undefined || error.name === 'MaxRetriesPerRequestError') return new Error('no connection');
+  return new Error(error.message);
 }

@@ -1,0 +1,172 @@
+// Leasing's arithmetic. Every gateway has the same policy, reports and time, and so they all come to the same plan.
+
+import { type ClassSettings, refillOf } from '../core/capacity/settings.js';
+import type { Refill } from '../limits/limit.js';
+import type { Policy } from '../policy/schema.js';
+import { SECOND } from '../policy/units.js';
+import { groupBy, sum, sumOf } from '../util/sum.js';
+import { allot, type Resource } from './allotment.js';
+import { divideRate, divideReserve, divideSlots, ServerShares } from './division.js';
+import type { Ask, GatewayReport } from './report.js';
+
+/**
+ * An amount of each cap, by the name that it has in the store: `slots` and `rate` at the top level, `slots:CLASS`,
+ * `rate:CLASS` and `server:URL`.
+ *
+ * Where classes reserve slots, the top-level cap is leased in parts as well: each `reserve:CLASS`, and the `unreserved`
+ * rest. So the other classes never hold more than the rest, at all gateways together, however long their requests run.
+ */
+export type Amounts = ReadonlyMap<string, number>;
+
+/** What one gateway asks for. */
+export type Needs = Pick<GatewayReport, 'asks' | 'servers'>;
+
+export const isRate = (name: string): boolean => name.startsWith('rate');
+
+/** The amounts that are named `kind:OWNER`, by owner. */
+export function ownedIn(amounts: Amounts, kind: Resource | 'reserve' | 'server'): Map<string, number> {
+  const owned = new Map<string, number>();
+  for (const [name, amount] of amounts)
+    if (name.startsWith(`${kind}:`)) owned.set(name.slice(kind.length + 1), amount);
+  return owned;
+}
+
+const perSecond = (refill: Refill | undefined): number =>
+  refill ? (refill.amount * SECOND) / refill.windowMs : Infinity;
+
+/** The caps that a fleet shares. `servers` is undefined where there is no gateway. */
+export function totalsOf(
+  policy: Policy,
+  classes: readonly { name: string; settings: ClassSettings }[],
+  servers: readonly { name: string; concurrency: number }[] | undefined,
+): Amounts {
+  const reserving = classes.filter(({ settings }) => settings.reserve > 0);
+  const { concurrency = Infinity } = policy.capacity;
+  let slots = typeof concurrency === 'number' ? concurrency : Infinity;
+  // Reserves are parts of a top-level cap, so if the policy gives none, they take the sum of the servers'.
+  if (concurrency === Infinity && reserving.length > 0 && servers !== undefined)
+    slots = sumOf(policy.upstream ?? [], (server) => server.concurrency);
+
+  const totals = new Map([
+    ['slots', slots],
+    ['rate', perSecond(refillOf(policy.capacity))],
+  ]);
+  for (const { name, settings } of classes)
+    totals.set(`slots:${name}`, settings.concurrency).set(`rate:${name}`, perSecond(settings.refill));
+  for (const { name, concurrency } of servers ?? []) totals.set(`server:${name}`, concurrency);
+  if (reserving.length > 0 && slots < Infinity) {
+    for (const { name, settings } of reserving) totals.set(`reserve:${name}`, settings.reserve);
+    totals.set('unreserved', Math.max(1, slots - sumOf(reserving, ({ settings }) => settings.reserve)));
+  }
+  return new Map([...totals].filter(([, total]) => total < Infinity));
+}
+
+/** What one of so many gateways takes of a cap without the store. */
+export const evenShareOf = (name: string, total: number, gateways: number): number =>
+  isRate(name) ? total / gateways : Math.max(1, Math.floor(total / gateways));
+
+/** What the gateways in touch with the store divide: the totals, less what `missing` of the fleet's `seats` would take. */
+export function poolsOf(totals: Amounts, missing: number, seats: number): Amounts {
+  const pools = new Map<string, number>();
+  for (const [name, total] of totals) {
+    const rest = total - missing * evenShareOf(name, total, seats);
+    pools.set(name, isRate(name) ? rest : Math.max(1, rest));
+  }
+  // Rounded each by itself, the parts could come to more than the whole, and leave a reserve no room.
+  const reserved = sum(ownedIn(pools, 'reserve').values());
+  if (reserved > 0) pools.set('unreserved', Math.max(1, (pools.get('slots') as number) - reserved));
+  return pools;
+}
+
+export interface Terms {
+  pools: Amounts;
+  priorityFloor: number;
+  settingsOf(className: string): ClassSettings;
+}
+
+export interface Plan {
+  /** Each gateway's part of each cap. A top-level cap that is leased in parts is left out. */
+  shares: Map<string, number[]>;
+  /** What each ask gets of the resource that is the scarcer. */
+  allotted: Map<Ask, number>;
+}
+
+const plus = (a: readonly number[], b: readonly number[]): number[] =>
+  a.map((amount, gateway) => amount + (b[gateway] as number));
+
+/** Allots the rate and the slots to the fleet's asks, and gives each gateway the part of each cap that its asks need. */
+export function plan(
+  { pools, priorityFloor, settingsOf }: Terms,
+  fleet: readonly Needs[],
+  time: number,
+): Plan {
+  const poolOf = (name: string): number => pools.get(name) ?? Infinity;
+  const asks = fleet.flatMap((own) => own.asks);
+  const servers = new ServerShares(
+    fleet.map((own) => own.servers),
+    (name) => poolOf(`server:${name}`),
+  );
+  const reserves = ownedIn(pools, 'reserve');
+  const reserved = sum(reserves.values());
+  // The slots that no class reserves are bounded twice: by the top-level cap and by the servers.
+  const general = reserves.size > 0 ? 'unreserved' : 'slots';
+  const unreserved = Math.min(poolOf(general), Math.max(1, servers.limit - reserved));
+
+  const allotOf = (resource: Resource, supply: number): Map<Ask, number> => {
+    if (![...pools.keys()].some((name) => isRate(name) === (resource === 'rate'))) return new Map();
+    return allot(asks, {
+      resource,
+      unreserved: supply,
+      priorityFloor,
+      termsOf(name) {
+        const { weight, weightPer, priority } = settingsOf(name);
+        const reserve = resource === 'slots' ? (reserves.get(name) ?? 0) : 0;
+        return { weight, weightPer, priority, reserve, cap: poolOf(`${resource}:${name}`) };
+      },
+    });
+  };
+  const [rates, slots] = [allotOf('rate', poolOf('rate')), allotOf('slots', unreserved)];
+  const rateOf = (ask: Ask): number => rates.get(ask) ?? 0;
+  const slotsOf = (ask: Ask): number => slots.get(ask) ?? 0;
+
+  const byClass = fleet.map((own) => groupBy(own.asks, (ask) => ask.class));
+  /** For each gateway, the sum over its asks, or over those of one class. */
+  const usesOf = (useOf: (ask: Ask) => number, name?: string): number[] =>
+    fleet.map((own, place) =>
+      sumOf(name === undefined ? own.asks : (byClass[place]?.get(name) ?? []), useOf),
+    );
+
+  const shares = new Map<string, number[]>();
+  if (pools.has('rate')) shares.set('rate', divideRate(poolOf('rate'), usesOf(rateOf)));
+  for (const [name, pool] of ownedIn(pools, 'rate'))
+    shares.set(`rate:${name}`, divideRate(pool, usesOf(rateOf, name)));
+  for (const [name, pool] of ownedIn(pools, 'slots'))
+    shares.set(`slots:${name}`, divideSlots(pool, usesOf(slotsOf, name), time));
+
+  const none = fleet.map(() => 0);
+  let inReserves = none;
+  // A class needs unreserved slots only for the part of its allotment that its reserve does not cover.
+  const uncovered = new Map<string, number>();
+  for (const [name, pool] of reserves) {
+    const asked = usesOf((ask) => ask.slots, name);
+    const parts = divideReserve(pool, asked, time);
+    shares.set(`reserve:${name}`, parts);
+    inReserves = plus(inReserves, parts);
+    uncovered.set(name, Math.max(0, 1 - pool / sum(usesOf(slotsOf, name))));
+  }
+
+  const needs = usesOf((ask) => slotsOf(ask) * (uncovered.get(ask.class) ?? 1));
+  const partsOf = (pool: number): number[] => (pool > 0 ? divideSlots(pool, needs, time) : none);
+  // What both bounds allow is divided once, so that a gateway's part of the one never falls short of its part of the other.
+  const divideUnreserved = (pool: number): number[] =>
+    plus(partsOf(Math.min(pool, unreserved)), partsOf(pool - unreserved));
+  if (pools.has(general)) shares.set(general, divideUnreserved(poolOf(general)));
+  if (servers.slots > 0) {
+    const quotas = plus(inReserves, divideUnreserved(Math.max(1, servers.slots - reserved)));
+    for (const [name, dealt] of servers.deal(quotas)) shares.set(`server:${name}`, dealt);
+  }
+
+  // Asks for slots count all that waits, and so err high.
+  const isRateShort = rates.size > 0 && sum(rates.values()) < sumOf(asks, ({ rate }) => rate);
+  return { shares, allotted: slots.size === 0 || isRateShort ? rates : slots };
+}
