@@ -1,4 +1,3 @@
-import { validateHeaderName } from 'node:http';
 import { Command, Option } from 'commander';
 import { ManualClock } from '../core/api/manual-clock.js';
 import { classSettingsOf } from '../core/capacity/settings.js';
@@ -15,12 +14,20 @@ import { describeRefusal } from '../limits/refusal.js';
 import { isUnixPeer, UNIX_PEER } from '../policy/addresses.js';
 import { PolicyError, printable, show } from '../policy/problems.js';
 import type { Policy, Rule } from '../policy/schema.js';
-import { givesGroups, hasPriorities, whenChallenged } from './check/features.js';
 import { chosenPolicy, configOption } from './chosen-policy.js';
-import { type Metering, meteringWords } from './output/cost-words.js';
-import { type DescribedLimit, described } from './output/limit-words.js';
-import { conditionWords } from './output/match-words.js';
-import { type QueueReport, queueReportOf, queueWords } from './output/queue-words.js';
+import {
+  conditionWords,
+  type DescribedLimit,
+  described,
+  givesGroups,
+  hasPriorities,
+  type Metering,
+  meteringWords,
+  type QueueReport,
+  queueReportOf,
+  queueWords,
+  whenChallenged,
+} from './words.js';
 
 interface Options {
   config?: string;
@@ -60,6 +67,9 @@ interface Explanation extends Metering {
   } | null;
 }
 
+/** What RFC 9110 allows as a method or a header's name. */
+const HTTP_TOKEN = /^[\w!#$%&'*+.^`|~-]+$/;
+
 const SPARED = {
   denied: 'it is denied',
   'own-route': 'fairlane answers this route itself, with no limit and no queue',
@@ -80,20 +90,11 @@ function badInput(place: string, expected: string): PolicyError {
   return new PolicyError([{ path: [], place, message: `expected ${expected}` }]);
 }
 
-function isToken(text: string): boolean {
-  try {
-    validateHeaderName(text);
-    return true;
-  } catch {
-    return false;
-  }
-}
-
 /** The headers as Node's server would read them: names in lower case, a character a byte. */
 function fieldsOf(lines: string[]): [name: string, value: string][] {
   return lines.map((line, index) => {
     const name = line.slice(0, Math.max(0, line.indexOf(':'))).toLowerCase();
-    if (!isToken(name)) throw badInput(`header ${index + 1}`, "'Name: value'");
+    if (!HTTP_TOKEN.test(name)) throw badInput(`header ${index + 1}`, "'Name: value'");
     return [name, Buffer.from(line.slice(name.length + 1).trim()).toString('latin1')];
   });
 }
@@ -113,7 +114,7 @@ function requestOf(url: string, { method, header = [], ip }: Options): Incoming 
   if (origin === undefined ? !rest.startsWith('/') : !URL.canParse(origin)) {
     throw badInput('URL', 'a path such as /search?q=a, or a URL that starts with http:// or https://');
   }
-  if (!isToken(method)) throw badInput('--method', 'a method such as GET');
+  if (!HTTP_TOKEN.test(method)) throw badInput('--method', 'a method such as GET');
   const peer = isUnixPeer(ip) ? UNIX_PEER : canonicalAddress(ip);
   if (peer === undefined) throw badInput('--ip', `an address such as 203.0.113.7, got ${show(ip)}`);
   const fields = fieldsOf(header);

@@ -4,40 +4,22 @@ import { addressFilesOf, listsNothing } from '../http/address-file.js';
 import { limitsOfRules } from '../http/rule-limits.js';
 import { joinLimits } from '../limits/limit.js';
 import { jwksUrlOf } from '../policy/access-schema.js';
+import { isLoopback } from '../policy/addresses.js';
 import { parsePolicy } from '../policy/parse.js';
 import { type Path, type Problem, show } from '../policy/problems.js';
 import { matchesOf, type Policy, type Rule, usesTokens, withServersCap } from '../policy/schema.js';
 import { formatDuration, formatRate, SECOND } from '../policy/units.js';
 import { sumOf } from '../util/sum.js';
-import { givesGroups } from './check/features.js';
 import { ceilingOf, isBounded, perMs } from './check/shares.js';
+import { givesGroups } from './words.js';
 
 export interface Warning extends Problem {
-  code:
-    | 'empty-policy'
-    | 'empty-address-file'
-    | 'no-capacity'
-    | 'unreached-class'
-    | 'cost-never-fits'
-    | 'starved-class'
-    | 'short-max-wait'
-    | 'idle-target'
-    | 'idle-priority'
-    | 'no-group'
-    | 'no-challenge'
-    | 'idle-challenge'
-    | 'no-challenge-secret'
-    | 'jwks-over-http'
-    | 'short-secret'
-    | 'no-audience'
-    | 'deny-in-dry-run'
-    | 'tokens-by-time'
-    | 'tokens-without-slots';
+  /** Programs may depend on these, so docs/cli.md lists them. */
+  code: string;
 }
 
 /** What RFC 7518 asks of a key for HS256. */
 const LEAST_SECRET_BYTES = 32;
-const LOOPBACK = /^(localhost|127(\.\d+){3}|\[::1\])$/;
 
 type Classes = Map<string, ClassSettings>;
 
@@ -115,15 +97,15 @@ function* limitsWithoutGroups(policy: Policy): Generator<Warning> {
   if (givesGroups(policy)) return;
   const message =
     'neither client.group nor a rule gives a group, so each client has this budget to itself, unless your code gives it a group; set client.group';
-  const owners: [path: Path, limits: Policy['limits']][] = [
-    [[], policy.limits],
-    ...Object.entries(policy.classes).map(([name, own]): [Path, Policy['limits']] => [
-      ['classes', name],
-      own?.limits ?? [],
-    ]),
-    ...policy.rules.map(({ limits }, index): [Path, Policy['limits']] => [['rules', index], limits]),
+  const owners = [
+    { path: [], limits: policy.limits },
+    ...Object.entries(policy.classes).map(([name, own]) => ({
+      path: ['classes', name],
+      limits: own?.limits ?? [],
+    })),
+    ...policy.rules.map(({ limits }, index) => ({ path: ['rules', index], limits })),
   ];
-  for (const [path, limits] of owners) {
+  for (const { path, limits } of owners) {
     for (const [index, { per }] of limits.entries()) {
       if (per === 'group') yield { code: 'no-group', path: [...path, 'limits', index, 'per'], message };
     }
@@ -159,7 +141,7 @@ function* challengeMistakes({ challenge, rules, store }: Policy): Generator<Warn
 function* jwtMistakes({ jwt }: Policy): Generator<Warning> {
   if (jwt === undefined) return;
   const url = jwksUrlOf(jwt);
-  if (url?.protocol === 'http:' && !LOOPBACK.test(url.hostname)) {
+  if (url?.protocol === 'http:' && !isLoopback(url.hostname.replace(/^\[|\]$/g, ''))) {
     const message =
       'over plain http, whoever is on the path can swap the keys and so forge tokens; use https';
     yield { code: 'jwks-over-http', path: ['jwt', 'jwks'], message };
@@ -259,14 +241,12 @@ function* shortWaits({ queue }: Policy, classes: Classes): Generator<Warning> {
 
 /** A target that classes inherit is idle only if it is so in all of them. */
 function* idleTargets(policy: Policy, classes: Classes): Generator<Warning> {
-  const all = [...classes];
-  const hasOwn = (name: string): boolean => policy.classes[name]?.queue?.target !== undefined;
-  const owners: [path: Path, users: ClassSettings[]][] = [
-    [[], all.filter(([name]) => !hasOwn(name)).map(([, settings]) => settings)],
-    ...all
-      .filter(([name]) => hasOwn(name))
-      .map(([name, settings]): [Path, ClassSettings[]] => [['classes', name], [settings]]),
-  ];
+  const heirs: ClassSettings[] = [];
+  const owners: [path: Path, users: ClassSettings[]][] = [[[], heirs]];
+  for (const [name, settings] of classes) {
+    if (policy.classes[name]?.queue?.target === undefined) heirs.push(settings);
+    else owners.push([['classes', name], [settings]]);
+  }
   for (const [path, users] of owners) {
     const [first] = users;
     if (first === undefined || first.target === 'auto' || first.target === Infinity) continue;

@@ -1,24 +1,10 @@
-import { type Path, PolicyError, type Problem } from '../policy/problems.js';
+import { LineCounter } from 'yaml';
+import { PolicyError, type Problem } from '../policy/problems.js';
 import { readText } from '../policy/read-text.js';
-import { Environment } from './environment.js';
-import { type Flaw, parseSyntax } from './syntax.js';
-import { Tree } from './tree.js';
+import { type Flaw, Overgrown, parseSyntax } from './syntax.js';
+import { Environment, Tree } from './tree.js';
 
 const MAX_MEGABYTES = 10;
-
-type Finding = Flaw & { path?: Path };
-
-/** Gives each finding its line, in the order of the file. One fault often trips the parser twice. */
-function locate(findings: Finding[], file: string, text: string): Problem[] {
-  const problems = new Map<string, Problem>();
-  let line = 1;
-  let lineEnd = text.indexOf('\n');
-  for (const { offset, path = [], message } of findings.toSorted((a, b) => a.offset - b.offset)) {
-    for (; lineEnd >= 0 && lineEnd < offset; line++) lineEnd = text.indexOf('\n', lineEnd + 1);
-    problems.set(JSON.stringify([line, path, message]), { place: `${file}:${line}`, path, message });
-  }
-  return [...problems.values()];
-}
 
 /**
  * Reads a YAML or JSON file, fills in `${NAME}` from `variables`, and passes its value to `parse`.
@@ -29,17 +15,29 @@ export function loadDocument<T>(
   parse: (value: unknown) => T,
   variables: NodeJS.ProcessEnv = process.env,
 ): T {
-  const text = readText(file, MAX_MEGABYTES);
-  const environment = new Environment(variables);
-  const failure = (findings: Finding[]): PolicyError => {
-    const concealed = findings.map((found) => ({ ...found, message: environment.conceal(found.message) }));
-    return new PolicyError(locate(concealed, file, text));
+  const [environment, lines] = [new Environment(variables), new LineCounter()];
+  const failure = (flaws: Flaw[]): PolicyError => {
+    const problems = flaws
+      .toSorted((a, b) => a.offset - b.offset)
+      .map(({ offset, path = [], message }) => ({
+        place: `${file}:${lines.linePos(offset).line}`,
+        path,
+        message: environment.conceal(message),
+      }));
+    // One fault often trips the parser twice.
+    return new PolicyError([
+      ...new Map(problems.map((problem) => [JSON.stringify(problem), problem])).values(),
+    ]);
   };
 
-  const { root, flaws } = parseSyntax(text);
-  if (flaws.length > 0) throw failure(flaws);
-  const tree = new Tree(root, environment);
-  if (tree.overgrown) throw failure([tree.overgrown]);
+  let tree: Tree;
+  try {
+    const { root, flaws } = parseSyntax(readText(file, MAX_MEGABYTES), lines);
+    if (flaws.length > 0) throw failure(flaws);
+    tree = new Tree(root, environment);
+  } catch (error) {
+    throw error instanceof Overgrown ? failure([error]) : error;
+  }
 
   let problems: readonly Problem[] = [];
   try {

@@ -1,9 +1,8 @@
 import { isDeepStrictEqual } from 'node:util';
 import { isAlias, isMap, isScalar, type Pair, type ParsedNode, type YAMLMap } from 'yaml';
 import { valueAt } from '../policy/problems.js';
-import { Environment } from './environment.js';
 import { parseSyntax } from './syntax.js';
-import { Tree } from './tree.js';
+import { Environment, Tree } from './tree.js';
 
 type Entry = Pair<ParsedNode, ParsedNode | null>;
 type Weights = Record<string, number>;

@@ -1,9 +1,31 @@
-import { Composer, CST, type Document, isScalar, Lexer, type ParsedNode, Parser, type YAMLError } from 'yaml';
+import {
+  Composer,
+  CST,
+  type Document,
+  isScalar,
+  Lexer,
+  LineCounter,
+  type ParsedNode,
+  Parser,
+  type YAMLError,
+} from 'yaml';
+import type { Path } from '../policy/problems.js';
 
 /** Something wrong at a character of a file. */
 export interface Flaw {
   offset: number;
   message: string;
+  path?: Path;
+}
+
+/** A flaw after which nothing more is read: the file is too large or too deep. */
+export class Overgrown extends Error implements Flaw {
+  constructor(
+    readonly offset: number,
+    message: string,
+  ) {
+    super(message);
+  }
 }
 
 export const DEEPEST = 64;
@@ -41,22 +63,22 @@ function explain({ pos: [offset], message }: YAMLError, text: string): Flaw {
   return { offset, message: CAUSES.find(([look]) => look.test(line))?.[1] ?? message.slice(0, 200) };
 }
 
-/** The concrete syntax of a text, or the place at which it outgrows a limit. */
-function tokensOf(text: string): CST.Token[] | Flaw {
-  const parser = new Parser();
+function tokensOf(text: string, lines: LineCounter): CST.Token[] {
+  const parser = new Parser(lines.addNewLine);
+  lines.addNewLine(0);
   const tokens: CST.Token[] = [];
   let [count, strays, documents] = [0, 0, 0];
   for (const lexeme of new Lexer().lex(text)) {
     const { offset } = parser;
     // The lexer announces each plain value with a mark that is not in the text.
-    if (lexeme !== CST.SCALAR && ++count > MOST_TOKENS) return { offset, message: TOO_LONG };
+    if (lexeme !== CST.SCALAR && ++count > MOST_TOKENS) throw new Overgrown(offset, TOO_LONG);
     for (const token of parser.next(lexeme)) {
       tokens.push(token);
       if (token.type === 'error' && ++strays === MOST_FLAWS) return tokens;
-      if (/^doc/.test(token.type) && ++documents === MOST_FLAWS) return { offset, message: ONE_DOCUMENT };
+      if (/^doc/.test(token.type) && ++documents === MOST_FLAWS) throw new Overgrown(offset, ONE_DOCUMENT);
     }
     // Besides the open collections, the stack holds the document and the value being read.
-    if (parser.stack.length > DEEPEST + 2) return { offset, message: TOO_DEEP };
+    if (parser.stack.length > DEEPEST + 2) throw new Overgrown(offset, TOO_DEEP);
   }
   return [...tokens, ...parser.end()];
 }
@@ -75,11 +97,12 @@ function documentsOf(tokens: CST.Token[]): Document.Parsed[] {
   return [...composer.compose(tokens, true)];
 }
 
-/** Parses the one document of a YAML or JSON text. With `flaws`, the tree cannot be trusted. */
-export function parseSyntax(text: string): { root: ParsedNode | null; flaws: Flaw[] } {
-  const tokens = tokensOf(text);
-  if (!Array.isArray(tokens)) return { root: null, flaws: [tokens] };
-  const documents = documentsOf(tokens);
+/** Parses the one document of a YAML or JSON text, and tells `lines` where each begins. With `flaws`, the tree cannot be trusted. */
+export function parseSyntax(
+  text: string,
+  lines = new LineCounter(),
+): { root: ParsedNode | null; flaws: Flaw[] } {
+  const documents = documentsOf(tokensOf(text, lines));
   const flaws = documents
     .flatMap(({ errors, warnings }) => [...errors, ...warnings])
     .map((error) => explain(error, text));

@@ -10,8 +10,38 @@ import {
   type YAMLMap,
 } from 'yaml';
 import { isSecretAt, type Path, show, valueAt } from '../policy/problems.js';
-import type { Environment } from './environment.js';
-import { CURLY_QUOTES, DEEPEST, type Flaw, MOST_FLAWS, ODD_SPACE, TOO_DEEP } from './syntax.js';
+import { CURLY_QUOTES, DEEPEST, type Flaw, MOST_FLAWS, ODD_SPACE, Overgrown, TOO_DEEP } from './syntax.js';
+
+const REFERENCE = /\$\$\{|\$\{(?:([A-Za-z_]\w*)\})?/g;
+const QUOTED = /"(?:[^"\\]|\\.)*"/g;
+
+/** Fills in `${NAME}`, and keeps what it filled in out of messages: any of it may be a secret. */
+export class Environment {
+  /** From how a message would quote a string, to how it quotes what the file says. */
+  private readonly disguises = new Map<string, string>();
+
+  constructor(private readonly variables: NodeJS.ProcessEnv) {}
+
+  expand(text: string, complain: (message: string) => void): string {
+    const expanded = text.replace(REFERENCE, (reference, name: string | undefined) => {
+      if (reference === '$${') return '${';
+      if (name === undefined) {
+        complain(`expected a variable as \${NAME}, without a default; write $\${ for a plain \${`);
+        return reference;
+      }
+      const value = Object.hasOwn(this.variables, name) ? this.variables[name] : undefined;
+      // An empty secret would be one that everybody knows.
+      if (!value) complain(`the environment variable ${name} is ${value === '' ? 'empty' : 'not set'}`);
+      return value || reference;
+    });
+    if (expanded !== text) this.disguises.set(show(expanded), `the value of ${show(text)}`);
+    return expanded;
+  }
+
+  conceal(message: string): string {
+    return message.replace(QUOTED, (quoted) => this.disguises.get(quoted) ?? quoted);
+  }
+}
 
 /** How many values aliases may add. A long string counts as one for every `CHARACTERS_PER_VALUE`. */
 const MOST_REPEATED = 1_000_000;
@@ -21,14 +51,12 @@ const MOST_MAPPINGS = 100_000;
 const MOST_ITEMS = 100_000;
 
 /**
- * The plain value of a parsed document, and where each part of it stands. The library's own conversion
- * loses the spelling of numbers, and takes a hundred uses of one small anchor for an explosion.
+ * The plain value of a parsed document, and where each part of it stands. The library's own conversion loses the
+ * spelling of numbers, takes a hundred uses of one small anchor for an explosion, and needs quadratic time for many aliases.
  */
 export class Tree {
   readonly value: unknown;
-  readonly flaws: (Flaw & { path: Path })[] = [];
-  /** Set when the value is too large or too deep to be looked at. */
-  overgrown: Flaw | undefined;
+  readonly flaws: Flaw[] = [];
   private readonly offsets = new Map<unknown, Map<PropertyKey, number>>();
   private readonly anchors = new Map<string, { value: unknown; size: number; mappings: number }>();
   private size = 0;
@@ -57,19 +85,14 @@ export class Tree {
   private countMappings(node: ParsedNode, count: number): void {
     this.mappings += count;
     if (this.mappings > MOST_MAPPINGS)
-      this.overgrown ??= { offset: node.range[0], message: 'the file has more than 100,000 mappings' };
+      throw new Overgrown(node.range[0], 'the file has more than 100,000 mappings');
   }
 
   private read(node: ParsedNode | null, path: Path): unknown {
-    if (node === null || this.overgrown) return null;
-    if (path.length > DEEPEST) {
-      this.overgrown = { offset: node.range[0], message: TOO_DEEP };
-      return null;
-    }
-    if (isCollection(node) && node.items.length > MOST_ITEMS) {
-      this.overgrown = { offset: node.range[0], message: 'a list or a mapping has more than 100,000 items' };
-      return null;
-    }
+    if (node === null) return null;
+    if (path.length > DEEPEST) throw new Overgrown(node.range[0], TOO_DEEP);
+    if (isCollection(node) && node.items.length > MOST_ITEMS)
+      throw new Overgrown(node.range[0], 'a list or a mapping has more than 100,000 items');
     if (isAlias(node)) return this.alias(node, path);
     const [size, mappings] = [this.size++, this.mappings];
     let value: unknown;
@@ -96,9 +119,8 @@ export class Tree {
     }
     this.size += size;
     this.repeated += size;
-    if (this.repeated > MOST_REPEATED) {
-      this.overgrown = { offset: node.range[0], message: 'aliases expand to more than a million values' };
-    }
+    if (this.repeated > MOST_REPEATED)
+      throw new Overgrown(node.range[0], 'aliases expand to more than a million values');
     this.countMappings(node, mappings);
     return value;
   }
@@ -143,7 +165,7 @@ export class Tree {
         offsets.set(name, key.range[0]);
         continue;
       }
-      for (const base of this.overgrown ? [] : [content].flat()) {
+      for (const base of [content].flat()) {
         const inherited = Array.isArray(base) ? undefined : this.offsets.get(base);
         if (!inherited) this.complain(key, place, `expected a mapping to merge, got ${show(base)}`);
         for (const [field, offset] of inherited ?? []) {

@@ -1,140 +1,17 @@
 import { Command } from 'commander';
-import { type ClassSettings, classSettingsOf } from '../../core/capacity/settings.js';
-import { limitsOfRules } from '../../http/rule-limits.js';
+import { Keys } from '../../http/jwt/keys.js';
 import { Rules } from '../../http/rules.js';
-import { type Limit, resolveLimits } from '../../limits/limit.js';
-import { weightsOf } from '../../policy/limits-schema.js';
+import { jwksUrlOf } from '../../policy/access-schema.js';
 import { formatProblems, MOST_SHOWN, printable } from '../../policy/problems.js';
-import { type Policy, type Rule, usesStanding, withServersCap } from '../../policy/schema.js';
-import { formatDuration, formatRate } from '../../policy/units.js';
+import { type Policy, withServersCap } from '../../policy/schema.js';
+import { formatDuration } from '../../policy/units.js';
 import { chosenPolicy, configOption } from '../chosen-policy.js';
-import { type Metering, meteringWords } from '../output/cost-words.js';
-import { type DescribedLimit, described } from '../output/limit-words.js';
-import { type QueueReport, queueReportOf, queueWords } from '../output/queue-words.js';
 import { type Column, formatPercent, formatTable, type Paint, painter } from '../output/table.js';
-import { type Warning, warningsOf } from '../warnings.js';
-import {
-  checkKeys,
-  type DenialReport,
-  denialsOf,
-  denialWords,
-  type JwtReport,
-  jwtReportOf,
-  jwtWords,
-} from './access.js';
-import { givesGroups, hasPriorities, whenChallenged } from './features.js';
-import { healthWords, type ServersReport, serversReportOf, serverWords, totalWords } from './servers.js';
-import { isBounded, sharesOf } from './shares.js';
+import { givesGroups, hasPriorities, meteringWords, queueWords, whenChallenged } from '../words.js';
+import { CROWD, type Report, reportOn } from './report.js';
+import { isBounded } from './shares.js';
 
-interface ClassReport {
-  weight: number;
-  weightPer: string;
-  priority: number;
-  /** Slots that no other class may take. */
-  reserve: number;
-  /** With one busy client in every class. */
-  share: number;
-  /** With `CROWD` of them. */
-  crowdedShare: number;
-  caps: string[];
-  queue: QueueReport;
-}
-
-interface PolicyReport extends ServersReport {
-  classes: Record<string, ClassReport>;
-  priorityFloor: number;
-  /** The calm time that makes a client regular. Null if no rule asks. */
-  regularAfterMs: number | null;
-  /** Null if it is off. It says how many secrets there are, and never what they are. */
-  challenge: { afterMs: number; ttlMs: number; secrets: number } | null;
-  jwt: JwtReport | null;
-  /** Each rule that sets `deny`. */
-  denials: DenialReport[];
-  /** Each place that gives levels of groups. */
-  groups: { where: string; levels: string[] }[];
-  limits: (DescribedLimit & { where: string })[];
-  /** Each place that sets `tokens` or `costField`. */
-  metering: (Metering & { where: string })[];
-  upstreamHost: Policy['upstreamHost'];
-  /** Null if the gateway takes it from its limit on open files. */
-  maxConnections: number | null;
-  warnings: Warning[];
-}
-
-const CROWD = 10;
 const SHARE = 'Share under full load';
-
-function capsOf({ concurrency, refill, clientConcurrency, pace }: ClassSettings): string[] {
-  return [
-    concurrency < Infinity && `${concurrency} at a time`,
-    refill && formatRate(refill),
-    clientConcurrency < Infinity && `${clientConcurrency} at a time per client`,
-    pace && `${formatRate(pace)} per client`,
-  ].filter((cap) => typeof cap === 'string');
-}
-
-function meteringOf(policy: Policy): PolicyReport['metering'] {
-  const at = (where: string, { tokens, costField }: Policy | Rule): PolicyReport['metering'] =>
-    tokens === undefined && costField === undefined
-      ? []
-      : [{ where, tokens: weightsOf(tokens) ?? null, costField: costField ?? null }];
-  const ofRules = policy.rules.flatMap((rule, index) => at(`rules[${index}]`, rule));
-  return [...ofRules, ...at(ofRules.length > 0 ? 'other requests' : 'every request', policy)];
-}
-
-function reportOn(policy: Policy): PolicyReport {
-  const settings = classSettingsOf(policy);
-  const [shares, crowded] = [sharesOf(policy, settings, 1), sharesOf(policy, settings, CROWD)];
-  const classes = [...settings].map(([name, own]): [string, ClassReport] => [
-    name,
-    {
-      weight: own.weight,
-      weightPer: own.weightPer,
-      priority: own.priority,
-      reserve: own.reserve,
-      share: shares.get(name) ?? 0,
-      crowdedShare: crowded.get(name) ?? 0,
-      caps: capsOf(own),
-      queue: queueReportOf(own),
-    },
-  ]);
-
-  const at = (where: string, limits: readonly Limit[]): PolicyReport['limits'] =>
-    limits.map((limit) => ({ where, ...described(limit) }));
-  const common = at('every class', resolveLimits(policy.limits, 'all'));
-  const inherited = new Set(common.map(({ name, description }) => `${name} ${description}`));
-  const limits = [
-    ...common,
-    ...[...settings]
-      .flatMap(([name, own]) => at(`class ${name}`, own.limits))
-      .filter(({ name, description }) => !inherited.has(`${name} ${description}`)),
-    ...limitsOfRules(policy.rules).flatMap((limits, index) => at(`rules[${index}]`, limits)),
-  ];
-  const groups = [
-    ...(policy.client.group.length > 0 ? [{ where: 'client.group', levels: policy.client.group }] : []),
-    ...policy.rules.flatMap(({ group }, index) =>
-      group ? [{ where: `rules[${index}]`, levels: group }] : [],
-    ),
-  ];
-  const { priorityFloor, challenge } = policy;
-  return {
-    classes: Object.fromEntries(classes),
-    priorityFloor,
-    regularAfterMs: usesStanding(policy) ? policy.client.newFor : null,
-    challenge: challenge
-      ? { afterMs: challenge.after, ttlMs: challenge.ttl, secrets: challenge.secret?.length ?? 0 }
-      : null,
-    jwt: jwtReportOf(policy),
-    denials: denialsOf(policy),
-    groups,
-    limits,
-    metering: meteringOf(policy),
-    ...serversReportOf(policy),
-    upstreamHost: policy.upstreamHost,
-    maxConnections: policy.maxConnections ?? null,
-    warnings: warningsOf(policy),
-  };
-}
 
 /** Lays out the first of many items, and counts the rest. */
 function firstOf<T>(items: T[], format: (shown: T[]) => string): string {
@@ -142,7 +19,13 @@ function firstOf<T>(items: T[], format: (shown: T[]) => string): string {
   return format(items.slice(0, MOST_SHOWN)) + (rest > 0 ? `\n... and ${rest} more; --json lists all` : '');
 }
 
-function formatClasses(policy: Policy, classes: PolicyReport['classes'], paint: Paint): string {
+/** A heading over indented lines, or nothing if there are none. */
+function listed(heading: string, lines: string[]): string {
+  const indented = (shown: string[]): string => shown.map((line) => `\n  ${printable(line)}`).join('');
+  return lines.length > 0 ? printable(heading) + firstOf(lines, indented) : '';
+}
+
+function formatClasses(policy: Policy, classes: Report['classes'], paint: Paint): string {
   const all = Object.entries(classes).map(([name, own]) => ({ name, ...own }));
   const unit = givesGroups(policy) ? 'group' : 'client';
   const possible: (Column & { cell(own: (typeof all)[number]): string; hidden?: boolean })[] = [
@@ -165,13 +48,14 @@ function formatClasses(policy: Policy, classes: PolicyReport['classes'], paint: 
 }
 
 /** A class has a line of its own only if its queue differs from that of `default`. */
-function formatQueues(classes: PolicyReport['classes']): string {
-  const usual = queueWords((classes.default as ClassReport).queue);
-  const others = Object.entries(classes)
-    .filter(([, { queue }]) => queueWords(queue) !== usual)
-    .map(([name, { queue }]) => printable(`  class ${name}: ${queueWords(queue)}`));
-  const lines = [...others, `  ${others.length > 0 ? 'other classes' : 'every class'}: ${usual}`];
-  return `Queues (queue.depth, maxWait and target):\n${firstOf(lines, (shown) => shown.join('\n'))}`;
+function formatQueues({ classes }: Report): string {
+  const queues = new Map(Object.entries(classes).map(([name, { queue }]) => [name, queueWords(queue)]));
+  const usual = queues.get('default');
+  const others = [...queues]
+    .filter(([, words]) => words !== usual)
+    .map(([name, words]) => `class ${name}: ${words}`);
+  const rest = `${others.length > 0 ? 'other classes' : 'every class'}: ${usual}`;
+  return listed('Queues (queue.depth, maxWait and target):', [...others, rest]);
 }
 
 function priorityWords({ priorityFloor }: Policy): string {
@@ -182,7 +66,7 @@ function priorityWords({ priorityFloor }: Policy): string {
   return `The highest priority that has work goes first, and weights apply within a priority.\n${floor}`;
 }
 
-function challengeWords({ afterMs, ttlMs, secrets }: NonNullable<PolicyReport['challenge']>): string {
+function challengeWords({ afterMs, ttlMs, secrets }: NonNullable<Report['challenge']>): string {
   const signing =
     secrets === 0
       ? 'challenge.secret is not set, so passes are good only in one process, and only until it restarts.'
@@ -194,73 +78,79 @@ function challengeWords({ afterMs, ttlMs, secrets }: NonNullable<PolicyReport['c
   ].join('\n');
 }
 
-function formatGroups(groups: PolicyReport['groups']): string {
-  const lines = groups.map(({ where, levels }) =>
-    printable(`  ${where}: ${levels.length > 0 ? [...levels, 'client'].join(' > ') : 'no group'}`),
-  );
-  return `A class's share is split equally among groups, level by level:\n${firstOf(lines, (shown) => shown.join('\n'))}`;
+function totalWords({ capacity: { concurrency } }: Policy, slots: number | null): string {
+  if (slots === null) return 'Servers:';
+  const most = typeof concurrency === 'object' ? concurrency.max : (concurrency ?? Infinity);
+  const lowered = most < slots ? `, of which capacity.concurrency allows ${most}` : '';
+  return `Servers, with ${slots} ${slots === 1 ? 'slot' : 'slots'} in all${lowered}:`;
 }
 
-function formatMetering(metering: PolicyReport['metering']): string {
-  const lines = metering.map((one) =>
-    printable(`  ${one.where}: ${meteringWords(one).join('; ') || 'as the rules give it'}`),
-  );
-  return `What a request costs:\n${firstOf(lines, (shown) => shown.join('\n'))}`;
+function healthWords(health: Report['health']): string {
+  if (health === null)
+    return 'There are no health checks, so a server that hangs is found only by timeouts.response.';
+  const { path, host = '', everyMs, timeoutMs, fall, rise } = health;
+  const patience = timeoutMs === undefined ? '' : `, with ${formatDuration(timeoutMs)} to answer`;
+  return `Health check: GET ${host}${path} every ${formatDuration(everyMs)}${patience}. A server is down after ${fall} bad in a row, and back after ${rise} good.`;
 }
 
 /** One plain server needs no words. */
-function formatServers(policy: Policy, { servers, serverSlots, health }: ServersReport): string {
+function formatServers(policy: Policy, { servers, serverSlots, health }: Report): string {
   if (servers.length < 2 && serverSlots === null) return health ? healthWords(health) : '';
-  const list = firstOf(servers, (shown) => shown.map(serverWords).join('\n'));
-  return [totalWords(policy, serverSlots), list, healthWords(health)].join('\n');
+  const lines = servers.map(
+    ({ name, concurrency }) =>
+      `${name}: ${concurrency === null ? 'no cap of its own' : `${concurrency} at a time`}`,
+  );
+  return `${listed(totalWords(policy, serverSlots), lines)}\n${healthWords(health)}`;
 }
 
-function formatReport(
-  policy: Policy,
-  {
-    classes,
-    regularAfterMs,
-    challenge,
-    jwt,
-    denials,
-    groups,
-    limits,
-    metering,
-    maxConnections,
-    warnings,
-    ...rest
-  }: PolicyReport,
-  paint: Paint,
-): string {
-  const limitLines = limits.map(({ where, name, description }) =>
-    printable(`  ${where}: "${name}" ${description}`),
-  );
+function formatReport(policy: Policy, report: Report, paint: Paint): string {
+  const { regularAfterMs, challenge, jwt, denials, groups, limits, metering, maxConnections } = report;
   const paragraphs = [
-    formatClasses(policy, classes, paint),
+    formatClasses(policy, report.classes, paint),
     isBounded(policy)
       ? `Shares are of ${policy.fairness === 'time' ? "the backend's time" : 'the cost served'}. What a class does not use goes to the others.`
       : 'These shares apply only once there is a top-level capacity to share.',
-    formatQueues(classes),
-    formatServers(policy, rest),
+    formatQueues(report),
+    formatServers(policy, report),
     hasPriorities(policy) && priorityWords(policy),
     regularAfterMs !== null &&
       `A client that was served well is regular after ${formatDuration(regularAfterMs)} without an overload (client.newFor).`,
     challenge && challengeWords(challenge),
-    jwt && jwtWords(jwt),
-    denials.length > 0 &&
-      `Denied at once:\n${firstOf(denials, (shown) => shown.map(denialWords).join('\n'))}`,
-    givesGroups(policy) && formatGroups(groups),
-    metering.length > 0 && formatMetering(metering),
-    limits.length > 0
-      ? `Limits, for each client${limits.some(({ per }) => per === 'group') ? ' or group' : ''}:\n${firstOf(limitLines, (shown) => shown.join('\n'))}`
-      : 'No limits are set.',
+    jwt &&
+      listed(`Tokens in ${jwt.from} are verified with ${jwt.keys}.`, [
+        `issuer: ${jwt.issuer?.join(' or ') ?? 'any'}`,
+        `audience: ${jwt.audience?.join(' or ') ?? 'any'}`,
+      ]),
+    listed(
+      'Denied at once:',
+      denials.map(
+        ({ where, on, status }) =>
+          `${where}: ${status ?? 'let past later denials'}, ${on ? `by ${on}` : 'for everything'}`,
+      ),
+    ),
+    givesGroups(policy) &&
+      listed(
+        "A class's share is split equally among groups, level by level:",
+        groups.map(
+          ({ where, levels }) =>
+            `${where}: ${levels.length > 0 ? [...levels, 'client'].join(' > ') : 'no group'}`,
+        ),
+      ),
+    listed(
+      'What a request costs:',
+      metering.map((one) => `${one.where}: ${meteringWords(one).join('; ') || 'as the rules give it'}`),
+    ),
+    listed(
+      `Limits, for each client${limits.some(({ per }) => per === 'group') ? ' or group' : ''}:`,
+      limits.map(({ where, name, description }) => `${where}: "${name}" ${description}`),
+    ) || 'No limits are set.',
     maxConnections !== null &&
       `The gateway keeps at most ${maxConnections} connections open, at the largest holder's expense (maxConnections).`,
     policy.upstreamHost === 'upstream' &&
       "The upstream is sent its own name as Host, not the client's (upstreamHost).",
     policy.dryRun &&
       `dryRun is on: nothing waits and nothing is refused${denials.some(({ status }) => status) ? ', except by deny' : ''}.`,
-    formatProblems(warnings)
+    formatProblems(report.warnings)
       .map((line) => `${paint('yellow', 'warning:')} ${line}`)
       .join('\n'),
   ];
@@ -269,9 +159,10 @@ function formatReport(
 
 function check({ config, json }: { config?: string; json?: true }): void {
   const policy = withServersCap(chosenPolicy(config));
-  // Reads the address files, and throws for a bad one.
+  // These read the address files and the keys, and throw for a bad one. A URL is not fetched.
   new Rules(policy).close();
-  checkKeys(policy);
+  if (policy.jwt && !jwksUrlOf(policy.jwt))
+    new Keys(policy.jwt, { onChange: () => {}, onProblem: () => {} }).close();
   const report = reportOn(policy);
   const heading = `${printable(config ?? 'The starter policy')} is valid.\n\n`;
   console.log(
