@@ -215,6 +215,19 @@ describe('the room', () => {
     expect(longestWait(isQuick)).toBe(0);
     expectNear(slots(isSlow), 3, 0.02);
   });
+
+  it.each([2, 4, 8])(
+    "does not let a client's endless quick calls pass its slow ones for ever, on %d slots",
+    async (concurrency) => {
+      const { flood, every, watch } = setup({ concurrency });
+      flood('both', QUICK, 10 * concurrency);
+      every(5000, 'both', SLOW);
+      flood('other', SLOW, concurrency);
+      const { longestWait, slots } = await watch(5000, 40_000);
+      expect(longestWait((one) => one.client === 'both' && isSlow(one))).toBeLessThan(4 * SLOW.work);
+      expect(slots(isQuick)).toBeGreaterThan(0.9);
+    },
+  );
 });
 
 describe('a new client that sends at the pace of quick requests', () => {

@@ -80,8 +80,20 @@ export class Turns {
     this.payee = 'tree';
     this.retryAt = Infinity;
     if (inTurn === undefined) return undefined;
-    const isHeld = capacity.timed && this.isHeldAsSlow(inTurn, now);
-    return capacity.hasSharedSlot && !isHeld ? inTurn : this.nextForKeptSlot(inTurn, isHeld, now);
+    const { room } = capacity.flights;
+    room?.refresh(now);
+    if (room === undefined || room.slowMs === Infinity) {
+      this.quick = undefined;
+      return capacity.hasSharedSlot ? inTurn : this.nextForKeptSlot(inTurn, false, now);
+    }
+    const overtaken = this.longOvertakenIn(inTurn, room, now);
+    const isHeld = this.isHeldAsSlow(overtaken ?? (inTurn.first as Ticket));
+    const queue = capacity.hasSharedSlot && !isHeld ? inTurn : this.nextForKeptSlot(inTurn, isHeld, now);
+    if (overtaken !== undefined && queue === inTurn && this.payee === 'tree') {
+      queue.remove(overtaken);
+      queue.push(overtaken, queue.first);
+    }
+    return queue;
   }
 
   /** Charges `next()` for its first request, which the caller must take out of its queue next. */
@@ -118,7 +130,7 @@ export class Turns {
     return this.light.next((queue) => {
       const isLight = capacity.reserves.isLight(queue.client, capacity.concurrency, now);
       if (!isLight && queue.client.running > 0) heavy.add(queue);
-      return isLight && !this.isHeldAsSlow(queue, now);
+      return isLight && !this.isHeldAsSlow(queue.first as Ticket);
     });
   }
 
@@ -148,14 +160,23 @@ export class Turns {
     return quick;
   }
 
-  /** Whether a queue's first request must leave the free slots to quick ones. */
-  private isHeldAsSlow({ first }: Queue, now: number): boolean {
+  /**
+   * A slow request that its own client's later quick ones have kept back for as long as the longest request takes. Its
+   * queue's next turn is saved for it, and meanwhile the quick ones have only their room.
+   */
+  private longOvertakenIn({ first, isShort }: Queue, room: Room, now: number): Ticket | undefined {
     const { capacity } = this;
-    const { room } = capacity.flights;
-    if (room === undefined) return false;
-    room.refresh(now);
-    if (room.slowMs === Infinity) this.quick = undefined;
-    return capacity.isSlow(first as Ticket) && room.isFull(capacity.sharedSlots);
+    if (first === undefined || isShort || first.ahead === first || !capacity.isSlow(first.ahead))
+      return undefined;
+    let slow = first;
+    while (!capacity.isSlow(slow)) slow = slow.behind;
+    return slow.arrivedAt < first.arrivedAt && now - slow.arrivedAt > room.longestMs ? slow : undefined;
+  }
+
+  /** Whether a request must leave the free slots to quick ones. */
+  private isHeldAsSlow(ticket: Ticket): boolean {
+    const { capacity } = this;
+    return capacity.isSlow(ticket) && (capacity.flights.room as Room).isFull(capacity.sharedSlots);
   }
 
   private estimate({ first, client }: Queue): number {
