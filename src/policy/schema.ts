@@ -83,7 +83,7 @@ export function policySchema(source: Source) {
     perClient: preset(
       capSchema(values),
       {},
-      'Caps on each client, beyond which it waits: `rate`, `burst` (1 if absent) and `concurrency`. Unlimited by default.',
+      'Caps on each client, beyond which it waits: `rate`, `burst` (10 ms worth if absent, and at least 1) and `concurrency`. Unlimited by default.',
     ),
     queue: queueSchema(values).prefault({}),
     limits: optionalList(

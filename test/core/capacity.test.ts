@@ -1,4 +1,5 @@
 import { describe, expect, it } from 'vitest';
+import { createScheduler, ManualClock } from '../../src/index.js';
 import { deviation, running, setup, startTimes } from './harness.js';
 
 describe('buckets', () => {
@@ -89,4 +90,16 @@ describe('caps', () => {
     await clock.advance(1000);
     expect(startTimes(records)).toEqual([0, 10, 1000]);
   });
+});
+
+it("a client's pace of hundreds a second is kept though timers are late", async () => {
+  const clock = new ManualClock();
+  const late = { now: () => clock.now(), setTimer: (callback, ms) => clock.setTimer(callback, ms + 1.5) };
+  const policy = { perClient: { rate: '500/s' }, queue: { depth: Infinity } };
+  const scheduler = createScheduler(policy, { clock: late });
+  let started = 0;
+  for (let sent = 0; sent < 1000; sent++) scheduler.run({ client: 'a' }, () => started++);
+  await clock.advance(1000);
+  expect(started).toBeGreaterThan(495);
+  expect(started).toBeLessThanOrEqual(505);
 });

@@ -29,11 +29,14 @@ interface Bucket {
   burst?: number | undefined;
 }
 
-/** The terms of a `capacity` rate, whose burst defaults to a tenth of a second's worth. */
-export function refillOf({ rate, burst }: Bucket = {}): Refill | undefined {
+/** A client's pace is even, but a bucket that held less than this would overflow whenever a timer is late. */
+const PACE_BURST_MS = 10;
+
+/** The terms of a `capacity` rate, whose burst defaults to `burstMs` worth of it. */
+export function refillOf({ rate, burst }: Bucket = {}, burstMs = 100): Refill | undefined {
   if (rate === undefined || rate.amount === Infinity || burst === Infinity) return undefined;
   const { amount, windowMs } = rate;
-  return { amount, windowMs, burst: burst ?? Math.max(1, (100 * amount) / windowMs) };
+  return { amount, windowMs, burst: burst ?? Math.max(1, (burstMs * amount) / windowMs) };
 }
 
 /** A policy as a dry run applies it: with no cap, nothing has cause to wait. */
@@ -47,7 +50,10 @@ export function withoutCaps(policy: Policy): Policy {
 
 export function classSettingsOf(policy: Policy): Map<string, ClassSettings> {
   const paceOf = (own: Bucket): Refill | undefined =>
-    refillOf({ rate: own.rate ?? policy.perClient.rate, burst: own.burst ?? policy.perClient.burst ?? 1 });
+    refillOf(
+      { rate: own.rate ?? policy.perClient.rate, burst: own.burst ?? policy.perClient.burst },
+      PACE_BURST_MS,
+    );
   const sharedPace = paceOf({});
   const sharedLimits = resolveLimits(policy.limits, 'all');
 
