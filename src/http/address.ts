@@ -55,7 +55,12 @@ function ipv6Network(address: string, bits: number): string {
     const dropped = Math.min(16, Math.max(0, 16 * (index + 1) - bits));
     return (part >> dropped) << dropped;
   });
-  return new ipaddr.IPv6(parts).toRFC5952String();
+  if (bits > 64) return new ipaddr.IPv6(parts).toRFC5952String();
+  // Half of it is zeros, so those at the end are the longest run.
+  const last = parts.findLastIndex((part) => part !== 0);
+  let text = '';
+  for (let at = 0; at <= last; at++) text += `${parts[at]?.toString(16)}:`;
+  return `${text || ':'}:`;
 }
 
 /** The eight 16-bit parts of a canonical address. ipaddr.js would check it again, which a swarm would pay for with each request. */

@@ -43,12 +43,25 @@ export function named(name: string): Identity {
 
 type Read = (request: Incoming) => string | undefined;
 
+const networkFinders = new Map<string, (address: string) => readonly string[]>();
+
+/** Finds an address's networks. All who ask for the same prefixes share one memory, however many rules they are. */
+function networkFinder(
+  prefixes: readonly (readonly [number, number])[],
+): (address: string) => readonly string[] {
+  const find =
+    networkFinders.get(`${prefixes}`) ??
+    memoize((address) => prefixes.map(([ipv4, ipv6]) => networkOf(address, ipv4, ipv6)));
+  networkFinders.set(`${prefixes}`, find);
+  return find;
+}
+
 function readerOf(source: string, { ipv4Prefix, ipv6Prefix }: Policy['client']): Read {
   if (source !== 'ip') return fieldReaderOf(source);
-  const network = (address: string): string => networkOf(address, ipv4Prefix, ipv6Prefix);
+  const networksOf = networkFinder([[ipv4Prefix, ipv6Prefix]]);
   // Only IPv6 takes long enough to be worth remembering.
-  const remembered = memoize(network);
-  return ({ address }) => address && (address.includes(':') ? remembered(address) : network(address));
+  return ({ address }) =>
+    address && (address.includes(':') ? networksOf(address)[0] : networkOf(address, ipv4Prefix, ipv6Prefix));
 }
 
 /** Reads a header, a cookie, a query parameter or a claim. See repeats.ts for one that is sent twice. */
@@ -144,7 +157,7 @@ export function passIdIn(group: readonly string[] | undefined): string | undefin
 function pathReader(levels: readonly string[], policy: Sources): Grouper {
   const prefixes = levels.map(networkPrefixes);
   if (levels.length > 0 && prefixes.every((pair) => pair !== undefined)) {
-    const networksOf = memoize((address) => prefixes.map(([ipv4, ipv6]) => networkOf(address, ipv4, ipv6)));
+    const networksOf = networkFinder(prefixes);
     return ({ address }) => (address ? networksOf(address) : undefined);
   }
   const readers = levels.map((level) => levelReaderOf(level, policy));
