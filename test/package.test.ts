@@ -19,7 +19,7 @@ const ALLOWED = {
   'fairlane/http': HTTP,
   'fairlane/fastify': [...HTTP, 'fastify-plugin'],
   'fairlane/metrics': [...POLICY, 'prom-client'],
-  'fairlane/admin': [...POLICY, 'prom-client'],
+  'fairlane/admin': POLICY,
   'fairlane/redis': [...POLICY, 'ioredis'],
   'fairlane/client': ['p-queue'],
 };

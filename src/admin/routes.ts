@@ -1,6 +1,6 @@
 import type { FastifyInstance, FastifyReply } from 'fastify';
-import { Registry } from 'prom-client';
-import { publish, type Reading, readingsOf } from '../adapters/metrics/readings.js';
+import { TEXT_FORMAT, textOf } from '../adapters/metrics/publish.js';
+import { type Reading, readingsOf } from '../adapters/metrics/readings.js';
 import type { Engine } from '../core/engine/engine.js';
 import { type Answer, problem } from '../http/answers.js';
 import { show } from '../policy/problems.js';
@@ -55,8 +55,7 @@ const PRIVATE = {
 export function adminRoutes(app: FastifyInstance, source: AdminSource): void {
   const { engine } = source;
   const watchlist = Watchlist.of(engine);
-  const registry = new Registry();
-  publish([...readingsOf(engine), ...(source.readings ?? [])], registry);
+  const readings = [...readingsOf(engine), ...(source.readings ?? [])];
 
   app.addHook('onRequest', (request, reply, done) => {
     const path = request.routeOptions.url?.slice(app.prefix.replace(/\/$/, '').length);
@@ -82,7 +81,7 @@ export function adminRoutes(app: FastifyInstance, source: AdminSource): void {
     return reply.code(closing ? 503 : 200).send({ status: closing ? 'closing' : 'ok' });
   });
   app.get('/metrics', UNSCHEDULED, async (_request, reply) =>
-    reply.type(registry.contentType).send(await registry.metrics()),
+    reply.type(TEXT_FORMAT).send(await textOf(readings)),
   );
   app.get('/api/stats', UNSCHEDULED, () => ({
     ...snapshotOf(engine),

@@ -1,4 +1,4 @@
-import { type ChallengeStats, challengeStatsOf } from '../adapters/metrics/challenge-stats.js';
+import { type ChallengeStats, challengeStatsOf } from '../adapters/metrics/readings.js';
 import { type ClassStats, statsOf } from '../core/api/stats.js';
 import type { CapReason, CapState } from '../core/capacity/auto/controller.js';
 import { BOUNDS_MS, type Decision } from '../core/capacity/counters.js';
@@ -79,7 +79,6 @@ export function snapshotOf(engine: Engine): Snapshot {
   }: TrafficClass): [string, ClassSnapshot] => [
     name,
     {
-      ...(stats.classes[name] as ClassStats),
       policyWeight: policy.classes[name]?.weight ?? 1,
       weightPer: settings.weightPer,
       priority: settings.priority,
@@ -101,6 +100,8 @@ export function snapshotOf(engine: Engine): Snapshot {
       maxWaitMs: finite(settings.maxWait),
       ended: counters.services.counts.reduce((sum, count) => sum + count),
       failures: { ...counters.failures },
+      // Last, since V8 is slow to add fields to a copy.
+      ...(stats.classes[name] as ClassStats),
     },
   ];
   return {

@@ -50,9 +50,11 @@ describe('charges with Redis', () => {
     const policy = { capacity: { concurrency: SLOTS }, limits: [{ rate: '5000/8760h', algorithm, per }] };
     const fleet = Array.from({ length: gateways }, () => schedulerOn(client, policy));
     let tokens = 0;
-    // The ping makes each request outlast a round trip, however busy the machine is.
+    // The bound is for requests that outlast a round trip. The ping's answer may come in one read with that to the last
+    // charge, and be handled first, so the sleep must follow it.
     const task = async ({ charge }) => {
-      await Promise.all([sleep(10), client.ping()]);
+      await client.ping();
+      await sleep(10);
       charge(490);
       tokens += 500;
     };

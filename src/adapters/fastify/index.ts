@@ -22,7 +22,8 @@ import type { Verdict } from '../../http/rules.js';
 import { joinLimits } from '../../limits/limit.js';
 import type { RoutePolicy } from '../../policy/rules-schema.js';
 import type { Policy, Rule } from '../../policy/schema.js';
-import { type AnyRegistry, publish, readingsOf } from '../metrics/readings.js';
+import { type AnyRegistry, publish } from '../metrics/publish.js';
+import { readingsOf } from '../metrics/readings.js';
 import { type Decorated, FastifyHandledRequest, HANDLED, REPORT, watched } from './handled-request.js';
 import { configOf, type Route, type RouteTerms, routeOf, termsOf } from './route.js';
 

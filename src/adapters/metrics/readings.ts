@@ -1,11 +1,9 @@
-import type { Metric, Registry } from 'prom-client';
-import { badArgument } from '../../core/api/arguments.js';
 import { BOUNDS_MS, type Durations } from '../../core/capacity/counters.js';
 import type { TrafficClass } from '../../core/capacity/state.js';
 import type { Engine } from '../../core/engine/engine.js';
 import { gates, type JwtCounts } from '../../http/gate-readings.js';
 import { SECOND } from '../../policy/units.js';
-import { type ChallengeStats, challengeStatsOf } from './challenge-stats.js';
+import { sumOf } from '../../util/sum.js';
 
 export interface Sample {
   value: number;
@@ -19,10 +17,8 @@ export interface Reading {
   name: string;
   type: 'counter' | 'gauge' | 'histogram';
   help: string;
-  read(): Sample[];
+  read(): Iterable<Sample>;
 }
-
-export type AnyRegistry = Pick<Registry, 'registerMetric'>;
 
 export const sample = (value: number, labels: Sample['labels'] = {}): Sample => ({ value, labels });
 
@@ -40,197 +36,143 @@ function histogram({ counts, totalMs }: Durations): Sample[] {
   ];
 }
 
-/** No label holds a client or a group, so the number of series depends on the classes alone. */
-export function readingsOf(engine: Engine): Reading[] {
-  const { classes, load, clients, groups, clock, sharing } = engine;
-  const metric = (name: string, type: Reading['type'], help: string, read: () => Sample[]): Reading => ({
+/** The challenge's counts are since the start. */
+export interface ChallengeStats {
+  offered: number;
+  solved: number;
+  failed: number;
+  /** That of the network that has it hardest, as a multiple of the easiest puzzle. */
+  difficulty: number;
+}
+
+/** Null while the challenge is off. */
+export function challengeStatsOf(engine: Engine): ChallengeStats | null {
+  const challenge = gates.get(engine)?.challenge;
+  if (challenge === undefined) return null;
+  const { solved, failed, greatestDifficulty: difficulty } = challenge;
+  const { all, challengedBefore } = engine.classes;
+  const offered = challengedBefore + sumOf(all, ({ counters }) => counters.decisions.challenged);
+  return { offered, solved, failed, difficulty };
+}
+
+/** One sample without labels, or several with them. Undefined is none. */
+type Value = number | Iterable<Sample> | undefined;
+
+const samplesOf = (value: Value): Iterable<Sample> =>
+  typeof value === 'number' ? [sample(value)] : (value ?? []);
+
+const readingOf =
+  (type: Reading['type']) =>
+  (name: string, help: string, read: () => Value): Reading => ({
     name,
     type,
     help,
-    read,
+    read: () => samplesOf(read()),
   });
-  const perClass = (read: (cls: TrafficClass) => Sample[] | number | undefined) => (): Sample[] =>
-    classes.all.flatMap((cls) => {
-      const samples = read(cls) ?? [];
-      const all = typeof samples === 'number' ? [sample(samples)] : samples;
-      return all.map((one) => ({ ...one, labels: { class: cls.name, ...one.labels } }));
-    });
-  const decisions = ({ counters }: TrafficClass): Sample[] =>
-    Object.entries(counters.decisions).map(([outcome, count]) => sample(count, { outcome }));
-  const setting = (key: 'weight' | 'priority' | 'reserve'): (() => Sample[]) =>
-    perClass(({ name, settings }) => (classes.current.has(name) ? settings[key] : undefined));
-  const challenge = (key: keyof ChallengeStats) => (): Sample[] => {
-    const stats = challengeStatsOf(engine);
-    return stats ? [sample(stats[key])] : [];
-  };
-  const jwt = (read: (counts: JwtCounts) => Sample[]) => (): Sample[] => {
-    const counts = engine.policy.jwt && gates.get(engine)?.jwtCounts;
-    return counts ? read(counts) : [];
-  };
+const counter = readingOf('counter');
+const gauge = readingOf('gauge');
 
+/** A sample for each count, with its key as the label. */
+const labelled = (label: string, counts: Record<string, number> = {}): Sample[] =>
+  Object.entries(counts).map(([key, count]) => sample(count, { [label]: key }));
+
+function classReadings({ classes, clock }: Engine): Reading[] {
+  const perClass =
+    (type: Reading['type']) =>
+    (name: string, help: string, read: (cls: TrafficClass) => Value): Reading =>
+      readingOf(type)(name, help, function* () {
+        for (const cls of classes.all)
+          for (const one of samplesOf(read(cls)))
+            yield { ...one, labels: { class: cls.name, ...one.labels } };
+      });
+  const [total, level, spread] = [perClass('counter'), perClass('gauge'), perClass('histogram')];
+  const setting =
+    (key: 'weight' | 'priority' | 'reserve') =>
+    ({ name, settings }: TrafficClass): Value =>
+      classes.current.has(name) ? settings[key] : undefined;
   return [
-    metric('requests_total', 'counter', 'Requests, by how their wait ended.', perClass(decisions)),
-    metric('held_bytes', 'gauge', 'Memory reserved for the bodies of open requests.', () => {
-      const gate = gates.get(engine);
-      return gate ? [sample(gate.bodies.held)] : [];
-    }),
-    metric(
+    total('requests_total', 'Requests, by how their wait ended.', (cls) =>
+      labelled('outcome', cls.counters.decisions),
+    ),
+    total(
       'backend_failures_total',
-      'counter',
       'Requests that the backend failed, by the fault or the 5xx status.',
-      perClass(({ counters }) =>
-        Object.entries(counters.failures).map(([cause, count]) => sample(count, { cause })),
-      ),
+      (cls) => labelled('cause', cls.counters.failures),
     ),
-    metric(
-      'queued',
-      'gauge',
-      'Requests that are waiting.',
-      perClass((cls) => cls.waiting),
-    ),
-    metric(
+    level('queued', 'Requests that are waiting.', (cls) => cls.waiting),
+    level(
       'short_queues',
-      'gauge',
       'Queues that are kept short because they would not drain: those of clients, of groups and of the class itself.',
-      perClass((cls) => cls.shortQueues),
+      (cls) => cls.shortQueues,
     ),
-    metric(
-      'running',
-      'gauge',
-      'Requests that hold a slot.',
-      perClass((cls) => cls.running),
+    level('running', 'Requests that hold a slot.', (cls) => cls.running),
+    spread('queue_wait_seconds', 'How long served requests waited.', (cls) => histogram(cls.counters.waits)),
+    spread('service_seconds', 'How long requests held a slot.', (cls) => histogram(cls.counters.services)),
+    total('cost_served_total', 'The settled cost of requests that have ended.', (cls) => cls.counters.cost),
+    total('dry_run_refusals_total', 'Requests let in only by a dry run.', (cls) => cls.counters.wouldRefuse),
+    level('weight', 'The weight in force.', setting('weight')),
+    level('priority', 'The priority of a class.', setting('priority')),
+    level('reserved_slots', 'Slots that no other class may take.', setting('reserve')),
+    level('class_groups', 'Groups that are remembered in a class.', (cls) => cls.groupCount),
+    level('class_tokens', "What is left in a class's capacity bucket.", (cls) =>
+      cls.bucket?.remaining(clock.now()),
     ),
-    metric(
-      'queue_wait_seconds',
-      'histogram',
-      'How long served requests waited.',
-      perClass((cls) => histogram(cls.counters.waits)),
-    ),
-    metric(
-      'service_seconds',
-      'histogram',
-      'How long requests held a slot.',
-      perClass((cls) => histogram(cls.counters.services)),
-    ),
-    metric(
-      'cost_served_total',
-      'counter',
-      'The settled cost of requests that have ended.',
-      perClass((cls) => cls.counters.cost),
-    ),
-    metric(
-      'dry_run_refusals_total',
-      'counter',
-      'Requests let in only by a dry run.',
-      perClass((cls) => cls.counters.wouldRefuse),
-    ),
-    metric('weight', 'gauge', 'The weight in force.', setting('weight')),
-    metric('priority', 'gauge', 'The priority of a class.', setting('priority')),
-    metric('reserved_slots', 'gauge', 'Slots that no other class may take.', setting('reserve')),
-    metric(
-      'class_groups',
-      'gauge',
-      'Groups that are remembered in a class.',
-      perClass((cls) => cls.groupCount),
-    ),
-    metric(
-      'class_tokens',
-      'gauge',
-      "What is left in a class's capacity bucket.",
-      perClass((cls) => cls.bucket?.remaining(clock.now())),
-    ),
-    metric('tokens', 'gauge', 'What is left in the global bucket.', () =>
-      load.tokens === undefined ? [] : [sample(load.tokens)],
-    ),
-    metric('concurrency', 'gauge', 'The cap on requests that hold a slot.', () => [sample(load.cap)]),
-    metric('clients', 'gauge', 'Clients that are remembered.', () => [sample(clients.size)]),
-    metric('regulars', 'gauge', 'Remembered clients that have earned standing.', () => [
-      sample(clients.regulars),
-    ]),
-    metric('groups', 'gauge', 'Groups whose balances are remembered.', () => [sample(groups.size)]),
-    metric(
-      'challenges_offered_total',
-      'counter',
-      "Requests that got the challenge's page.",
-      challenge('offered'),
-    ),
-    metric('challenges_solved_total', 'counter', 'Answers that earned a pass.', challenge('solved')),
-    metric(
-      'challenges_failed_total',
-      'counter',
-      'Answers that were wrong, late or used.',
-      challenge('failed'),
-    ),
-    metric(
-      'challenge_difficulty',
-      'gauge',
-      "The hardest network's puzzle, as a multiple of the easiest.",
-      challenge('difficulty'),
-    ),
-    metric(
-      'jwt_requests_total',
-      'counter',
-      'Requests with a token, by what came of verifying it.',
-      jwt(({ tokens }) => Object.entries(tokens).map(([result, count]) => sample(count, { result }))),
-    ),
-    metric(
-      'jwt_key_failures_total',
-      'counter',
-      'Failures to fetch the keys, or to read their file again.',
-      jwt(({ keyFailures }) => [sample(keyFailures)]),
-    ),
-    ...(sharing === undefined
-      ? []
-      : [
-          metric('store_up', 'gauge', 'Whether the store answers.', () => [sample(Number(sharing.up))]),
-          metric('store_gateways', 'gauge', 'Gateways last known to share the store.', () => [
-            sample(sharing.gateways),
-          ]),
-          metric(
-            'store_gateways_missing',
-            'gauge',
-            'Gateways out of touch, for which capacity is kept.',
-            () => [sample(sharing.missing)],
-          ),
-          metric('store_evictions_total', 'counter', 'Keys that the store has evicted.', () => [
-            sample(sharing.evictions),
-          ]),
-        ]),
   ];
 }
 
-/** How a cluster's workers' values are joined, where that is not by adding them. */
-const AGGREGATORS: Record<string, string> = {
-  weight: 'first',
-  priority: 'first',
-  challenge_difficulty: 'max',
-  store_up: 'min',
-  store_gateways: 'max',
-  store_gateways_missing: 'max',
-  store_evictions_total: 'max',
-};
+function gateReadings(engine: Engine): Reading[] {
+  const challenge = (key: keyof ChallengeStats) => (): Value => challengeStatsOf(engine)?.[key];
+  const jwt = (): JwtCounts | undefined => engine.policy.jwt && gates.get(engine)?.jwtCounts;
+  return [
+    gauge(
+      'held_bytes',
+      'Memory reserved for the bodies of open requests.',
+      () => gates.get(engine)?.bodies.held,
+    ),
+    counter('challenges_offered_total', "Requests that got the challenge's page.", challenge('offered')),
+    counter('challenges_solved_total', 'Answers that earned a pass.', challenge('solved')),
+    counter('challenges_failed_total', 'Answers that were wrong, late or used.', challenge('failed')),
+    gauge(
+      'challenge_difficulty',
+      "The hardest network's puzzle, as a multiple of the easiest.",
+      challenge('difficulty'),
+    ),
+    counter('jwt_requests_total', 'Requests with a token, by what came of verifying it.', () =>
+      labelled('result', jwt()?.tokens),
+    ),
+    counter(
+      'jwt_key_failures_total',
+      'Failures to fetch the keys, or to read their file again.',
+      () => jwt()?.keyFailures,
+    ),
+  ];
+}
 
-/** prom-client's own classes validate labels on every update, and its histogram cannot be set in bulk. */
-export function publish(readings: readonly Reading[], registry: AnyRegistry): void {
-  if (typeof registry?.registerMetric !== 'function')
-    throw badArgument('registry', 'a prom-client Registry', registry);
-  for (const { name, type, help, read } of readings) {
-    const metric = {
-      name: `fairlane_${name}`,
-      type,
-      help,
-      aggregator: AGGREGATORS[name] ?? 'sum',
-      reset: (): void => {},
-      // An OpenMetrics registry renames a counter in place.
-      get: async (): Promise<object> => {
-        const values = read().map(({ value, labels, suffix }) => ({
-          value,
-          labels,
-          metricName: suffix && metric.name + suffix,
-        }));
-        return { name: metric.name, type, help, aggregator: metric.aggregator, values };
-      },
-    };
-    registry.registerMetric(metric as unknown as Metric);
-  }
+function storeReadings({ sharing }: Engine): Reading[] {
+  if (sharing === undefined) return [];
+  return [
+    gauge('store_up', 'Whether the store answers.', () => Number(sharing.up)),
+    gauge('store_gateways', 'Gateways last known to share the store.', () => sharing.gateways),
+    gauge(
+      'store_gateways_missing',
+      'Gateways out of touch, for which capacity is kept.',
+      () => sharing.missing,
+    ),
+    counter('store_evictions_total', 'Keys that the store has evicted.', () => sharing.evictions),
+  ];
+}
+
+/** No label holds a client or a group, so the number of series depends on the classes alone. */
+export function readingsOf(engine: Engine): Reading[] {
+  const { clients, groups } = engine;
+  return [
+    ...classReadings(engine),
+    gauge('tokens', 'What is left in the global bucket.', () => engine.load.tokens),
+    gauge('concurrency', 'The cap on requests that hold a slot.', () => engine.load.cap),
+    gauge('clients', 'Clients that are remembered.', () => clients.size),
+    gauge('regulars', 'Remembered clients that have earned standing.', () => clients.regulars),
+    gauge('groups', 'Groups whose balances are remembered.', () => groups.size),
+    ...gateReadings(engine),
+    ...storeReadings(engine),
+  ];
 }
