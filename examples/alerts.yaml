@@ -1,4 +1,4 @@
-# Prometheus alert rules for fairlane. docs/metrics.md explains the metrics; set the thresholds to suit your service.
+# Prometheus alert rules for fairlane. docs/monitoring.md explains the metrics; set the thresholds to suit your service.
 groups:
   - name: fairlane
     rules:

@@ -21,9 +21,10 @@ const FREE_PORTS = `
 
 const read = (path) => readFileSync(join(ROOT, path), 'utf8');
 const prose = (page) => read(page).replace(FENCE, '');
-const pages = ['README.md', ...readdirSync(join(ROOT, 'docs')).map((name) => `docs/${name}`)].filter((name) =>
-  name.endsWith('.md'),
-);
+const pages = [
+  'README.md',
+  ...readdirSync(join(ROOT, 'docs'), { recursive: true }).map((name) => `docs/${name}`),
+].filter((name) => name.endsWith('.md'));
 
 function blocksIn(...languages) {
   return pages.flatMap((page) =>

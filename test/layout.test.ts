@@ -14,7 +14,7 @@ import {
 
 describe('the source', () => {
   const read = (file) => readFileSync(join(ROOT, file), 'utf8');
-  const rows = rowsOf(read('docs/architecture.md'));
+  const rows = rowsOf(read('docs/internals/architecture.md'));
   const imports = new Map(
     readdirSync(join(ROOT, 'src'), { recursive: true })
       .filter((file) => file.endsWith('.ts'))

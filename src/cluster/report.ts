@@ -47,7 +47,7 @@ const STORED = z.object({
 
 const short = (value: number): number => Number(value.toPrecision(3));
 
-/** Every gateway reads every other's report, so they are kept small. This is a stored format: see docs/redis.md. */
+/** Every gateway reads every other's report, so they are kept small. This is a stored format: see docs/internals/redis.md. */
 export function writeReport({ asks, servers, ...rest }: GatewayReport): string {
   const rows = asks.map(({ class: name, id, count, rate, slots, groups }) => {
     const items = [name, id, count, short(rate), short(slots)];

@@ -17,7 +17,7 @@ async function scrape() {
   return (await ask('/metrics')).text;
 }
 
-it.each(['examples/alerts.yaml', 'examples/grafana.json', 'docs/metrics.md'])(
+it.each(['examples/alerts.yaml', 'examples/grafana.json', 'docs/monitoring.md'])(
   '%s uses only metrics and outcomes that exist',
   async (path) => {
     const [text, metrics] = [read(path), await scrape()];
@@ -30,7 +30,7 @@ it.each(['examples/alerts.yaml', 'examples/grafana.json', 'docs/metrics.md'])(
 );
 
 it('documents every metric', async () => {
-  const documented = found(read('docs/metrics.md'), /(?<=^\| `)fairlane_\w+/gm);
+  const documented = found(read('docs/monitoring.md'), /(?<=^\| `)fairlane_\w+/gm);
   expect(documented.sort()).toEqual(found(await scrape(), /(?<=^# TYPE )\w+/gm).sort());
 });
 

@@ -13,7 +13,7 @@ const LIMIT = 'limits: [{ name: slow, rate: 1/h, burst: 1 }]';
 test('the example in the docs gives what it shows', async () => {
   const cwd = join(ROOT, 'examples/tuning');
   const input = execFileSync(process.execPath, ['make-log.mjs'], { cwd, maxBuffer: 1e7 });
-  const page = readFileSync(join(ROOT, 'docs/replay.md'), 'utf8');
+  const page = readFileSync(join(ROOT, 'docs/simulation.md'), 'utf8');
   const [, command, shown] = /^\$ node make-log.mjs \| npx fairlane (.+)\n([^`]+)/m.exec(page);
   const { stdout } = await fairlane(command.split(' '), { cwd, input });
   for (const part of shown.split('...\n')) expect(stdout).toContain(part);

@@ -48,8 +48,10 @@ test('the walk-through in the docs gives what it shows', async () => {
   const cwd = scratch();
   cpSync(join(ROOT, 'examples/tuning'), cwd, { recursive: true });
   fileWith(execFileSync(process.execPath, ['make-log.mjs'], { cwd, maxBuffer: 1e7 }), 'access.log', cwd);
-  const page = readFileSync(join(ROOT, 'docs/tuning.md'), 'utf8').replaceAll('\\\n', '');
-  const steps = [...page.matchAll(/^npx fairlane (.+)$[\s\S]*?```text\n([^`]+)```/gm)];
+  const page = readFileSync(join(ROOT, 'docs/simulation.md'), 'utf8').replaceAll('\\\n', '');
+  const steps = [
+    ...page.slice(page.indexOf('## Tune')).matchAll(/^npx fairlane (.+)$[\s\S]*?```text\n([^`]+)```/gm),
+  ];
   const codes = [];
   for (const [, command, shown] of steps) {
     const { code, stdout } = await fairlane(command.replaceAll("'", '').split(/ +/), { cwd });

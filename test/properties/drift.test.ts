@@ -22,7 +22,7 @@ import {
 
 const DURATION = 1500;
 
-/** How far `a` may get ahead of `b` per unit of weight. docs/fairness.md derives both bounds. */
+/** How far `a` may get ahead of `b` per unit of weight. docs/internals/fairness.md derives both bounds. */
 const exactBound = (largest, _slots, a, b) => (18 * largest) / a + largest / b;
 const settledBound = (largest, slots, a, b) => (17 + 3 * slots) * largest * (1 / a + 1 / b);
 

@@ -137,7 +137,7 @@ describe('in a short class', () => {
 
       const count = (requests, name) => requests.filter(({ client }) => client === name).length;
       const served = (name) => count(driver.started.slice(from), name);
-      // The bound of docs/fairness.md. The batch is always backlogged, and the others may not get further ahead of it.
+      // The bound of docs/internals/fairness.md. The batch is always backlogged, and the others may not get further ahead of it.
       for (const other of ['eager', 'noisy0']) atMost(served(other) - served('batch'), 19, 'drift');
       atMost(count(site.refused.slice(refusedFrom), 'light'), 0, 'light refused');
     });

@@ -13,7 +13,7 @@ import { freePort, program, startServer } from '../support/programs.js';
 import { startRedis } from '../support/redis.js';
 import { PATIENT } from './limits-harness.js';
 
-const DOCS = readFileSync(new URL('../../docs/redis.md', import.meta.url), 'utf8');
+const DOCS = readFileSync(new URL('../../docs/deployment.md', import.meta.url), 'utf8');
 const certificate = certificateFor('localhost');
 
 /** The rules that the docs give a user. */
