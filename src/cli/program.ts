@@ -7,7 +7,7 @@ const BAD_INPUT = 2;
 
 /** Loading is most of a short command's time, so each one's modules are loaded only when it is needed. */
 const COMMANDS = new Map<string, () => Promise<Command>>([
-  ['demo', async () => (await import('./demo/index.js')).demoCommand()],
+  ['demo', async () => (await import('./demo.js')).demoCommand()],
   ['serve', async () => (await import('./serve.js')).serveCommand()],
   ['init', async () => (await import('./init.js')).initCommand()],
   ['check', async () => (await import('./check/index.js')).checkCommand()],

@@ -6,11 +6,10 @@ import { withServersCap } from '../policy/schema.js';
 import { DAY, formatDuration, HOUR, MINUTE, SECOND } from '../policy/units.js';
 import { nameOf } from '../sim/logs/lines.js';
 import { type ReplayReport, type ReplaySettings, replay } from '../sim/replay.js';
-import { assumptionLines } from '../sim/results.js';
+import { assumptionLines } from '../sim/report/tables.js';
 import { chosenPolicy, configOption } from './chosen-policy.js';
-import { htmlOption, writeHtml } from './html-option.js';
 import { Progress } from './output/progress.js';
-import { jsonOf, rowTable, summaryOf } from './output/report-tables.js';
+import { classesText, htmlOption, jsonOf, summaryOf, writeHtml } from './output/report.js';
 import { type Column, formatCount, formatPercent, formatTable, painter } from './output/table.js';
 import { addReplayOptions, backendNotices, type ReplayFlags, replaySettings } from './replay-options.js';
 
@@ -91,7 +90,7 @@ async function replayFiles(files: string[], options: Options): Promise<void> {
     title: `Replay of ${files.map((file) => basename(nameOf(file))).join(', ')}`,
     notes: [overview(report, settings).join(' '), ...assumptionLines(report), ...report.notices],
     runs: [{ name: options.config ? basename(options.config) : 'The starter policy', report }],
-    appendix: { title: 'Clients', head: CLIENT_COLUMNS.map(({ title }) => title), rows: clients },
+    appendix: { title: 'Clients', columns: CLIENT_COLUMNS, rows: clients },
   });
 
   if (options.json) {
@@ -100,7 +99,7 @@ async function replayFiles(files: string[], options: Options): Promise<void> {
   }
   const paint = painter(process.stdout);
   const parts = [
-    rowTable('class', report.classes, paint, report),
+    classesText(report, paint),
     ...(clients.length > 0 ? [formatTable(CLIENT_COLUMNS, clients.slice(0, CLIENTS_SHOWN), paint)] : []),
     [...overview(report, settings), summaryOf(report)].join('\n'),
   ];

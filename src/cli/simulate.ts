@@ -4,14 +4,14 @@ import { loadDocument } from '../config/document.js';
 import type { Policy } from '../policy/schema.js';
 import { withServersCap } from '../policy/schema.js';
 import { type Alternative, alternativesTo } from '../sim/alternatives.js';
+import { rowTable, servedCell } from '../sim/report/tables.js';
 import type { Report } from '../sim/results.js';
 import { parseScenario, type Scenario } from '../sim/scenario.js';
 import { simulate } from '../sim/simulate.js';
 import { chosenPolicy, configOption } from './chosen-policy.js';
-import { htmlOption, writeHtml } from './html-option.js';
 import { seedOption } from './options.js';
 import { Progress } from './output/progress.js';
-import { jsonOf, rowTable, servedCell, summaryOf } from './output/report-tables.js';
+import { classesText, htmlOption, jsonOf, summaryOf, tableText, writeHtml } from './output/report.js';
 import {
   type Cell,
   type Column,
@@ -99,8 +99,8 @@ function simulateFile(file: string, options: Options): void {
   }
   const paint = painter(process.stdout);
   const parts = [
-    rowTable('class', report.classes, paint, report),
-    rowTable('clients', report.groups, paint),
+    classesText(report, paint),
+    tableText(rowTable('clients', Object.entries(report.groups)), paint),
     summaryOf(report),
   ];
   if (options.compare) parts.push(comparison(runs, paint));

@@ -1,12 +1,10 @@
 import type { Policy } from '../policy/schema.js';
 import { SECOND } from '../policy/units.js';
 import { sumOf } from '../util/sum.js';
-import { withKeysListed } from './logs/former-keys.js';
-import type { LogOptions, Skipped } from './logs/log-file.js';
-import { MergedLogs } from './logs/merged-logs.js';
+import { withKeysListed, withoutDenialsByToken } from './logs/credentials.js';
+import { type LogOptions, MergedLogs, type Skipped } from './logs/log-file.js';
 import { type RefusedClient, RefusedClients } from './logs/refused-clients.js';
 import { Requests } from './logs/requests.js';
-import { withoutDenialsByToken } from './logs/unseen-tokens.js';
 import type { BackendModel } from './model-backend.js';
 import { seededRandom } from './random.js';
 import type { Report, Result } from './results.js';

@@ -1,6 +1,5 @@
 import { causeOf, type Refusal } from '../limits/refusal.js';
 import type { Policy } from '../policy/schema.js';
-import { formatCount, formatMs, formatPercent } from './figures.js';
 import { type Fate, type Row, Tally } from './tally.js';
 import { type Series, Timeline } from './timeline.js';
 
@@ -30,55 +29,6 @@ export interface ReportRow extends Row {
   solved?: number;
   /** Only in a replay: how many of those sent rest on each assumption. */
   assumed?: Partial<Record<Assumption, number>>;
-}
-
-type Figure = [title: string, format: (row: ReportRow) => string];
-
-/** A table's columns after `served`. Those for a challenge, for refusals' time and for giving up are there if they apply. */
-export function figuresFor(rows: ReportRow[]): Figure[] {
-  const counted = (title: string, key: Fate | 'challenged' | 'solved'): Figure => [
-    title,
-    (row) => formatCount(row[key] ?? 0),
-  ];
-  const timed = (title: string, key: 'p50' | 'p99' | 'refusedP50'): Figure => [
-    title,
-    (row) => formatMs(row[key]),
-  ];
-  const hasChallenge = rows.some(({ challenged }) => challenged !== undefined);
-  return [
-    counted('refused', 'refused'),
-    ...(hasChallenge ? [counted('challenged', 'challenged'), counted('solved', 'solved')] : []),
-    counted('failed', 'failed'),
-    ...(rows.some(({ gaveUp }) => gaveUp > 0) ? [counted('gave up', 'gaveUp')] : []),
-    timed('p50', 'p50'),
-    timed('p99', 'p99'),
-    ['share', ({ share }) => formatPercent(share)],
-    ...(rows.some(({ refused }) => refused > 0) ? [timed('refused in', 'refusedP50')] : []),
-  ];
-}
-
-/** What the backend's time went into, as a sentence. */
-export function backendLine({ backend: { busy, useful } }: Report): string {
-  if (busy === null || useful === null) return 'The backend had unlimited slots.';
-  return `The backend was ${formatPercent(busy)} busy, and ${formatPercent(useful)} of its time was useful.`;
-}
-
-/** The part of a row's requests that rests on each assumption, as in `work 40%, rules 100%`. */
-export function assumedShares({ assumed = {}, sent }: ReportRow): string {
-  return Object.entries(assumed)
-    .map(([name, count]) => `${name} ${formatPercent(count / sent)}`)
-    .join(', ');
-}
-
-/** What the assumptions mean, a line for each. */
-export function assumptionLines({
-  assumptions = {},
-  lacking = [],
-}: Pick<Report, 'assumptions' | 'lacking'>): string[] {
-  const lines = Object.entries(assumptions).map(([name, meaning]) => `Assumed ${name}: ${meaning}.`);
-  if (lacking.length > 0)
-    lines.push(`Every row is in doubt: the policy reads ${lacking.join(', ')}, which the log lacks.`);
-  return lines;
 }
 
 /** The outcome of a run. Times are in milliseconds. */

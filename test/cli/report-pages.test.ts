@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { expect, test, vi } from 'vitest';
-import { timeAxisOf } from '../../src/sim/time-axis.js';
+import { timeAxisOf } from '../../src/sim/report/time-axis.js';
 import { open } from '../support/browser.js';
 import { fairlane, fileWith, scratch } from '../support/cli.js';
 

@@ -1,7 +1,7 @@
 import http from 'node:http';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { rowTable } from '../../src/cli/output/report-tables.js';
+import { classesText } from '../../src/cli/output/report.js';
 import { ruleId } from '../../src/http/rule-limits.js';
 import { parsePolicy } from '../../src/policy/parse.js';
 import { replay } from '../../src/sim/replay.js';
@@ -103,7 +103,7 @@ describe('a line of the gateway', () => {
   });
   const paid = { match: { header: { plan: 'paid' } }, class: 'paid' };
   const idOf = (rule) => ruleId(parsePolicy({ classes: { paid: {} }, rules: [rule] }, 'file').rules[0]);
-  const tableOf = (report) => rowTable('class', report.classes, (_, text) => text, report);
+  const tableOf = (report) => classesText(report, (_, text) => text);
 
   test('that was refused gets the work of its own kind, and the table says so', async () => {
     const report = await run(

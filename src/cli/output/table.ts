@@ -1,19 +1,17 @@
 import { styleText } from 'node:util';
 import { printable } from '../../policy/problems.js';
+import type { Cell, Column, Style } from '../../sim/report/tables.js';
 
-export { formatCount, formatMs, formatPercent } from '../../sim/figures.js';
+export {
+  type Cell,
+  type Column,
+  formatCount,
+  formatMs,
+  formatPercent,
+  type Style,
+} from '../../sim/report/tables.js';
 
-export type Style = 'bold' | 'dim' | 'green' | 'yellow' | 'red';
-export type Cell = string | { text: string; style?: Style };
 export type Paint = (style: Style | undefined, text: string) => string;
-
-export interface Column {
-  title: string;
-  /** Default right, as most columns are figures. */
-  align?: 'left' | 'right';
-  /** A heading over this column and its neighbours that have the same one. */
-  group?: string;
-}
 
 const GAP = '  ';
 const GROUP_GAP = '   ';

@@ -12,7 +12,7 @@ import {
 } from '../../sim/tune/goals.js';
 import type { Weights } from '../../sim/tune/trials.js';
 import type { Tuning } from '../../sim/tune/tune.js';
-import { jsonOf, rowTable, summaryOf } from '../output/report-tables.js';
+import { classesText, jsonOf, summaryOf } from '../output/report.js';
 import {
   type Cell,
   type Column,
@@ -120,7 +120,7 @@ function goalTable(goals: readonly Goal[], tuning: Tuning, paint: Paint): string
 
 export function tuningText(goals: readonly Goal[], tuning: Tuning, paint: Paint): string {
   const runs = runsOf(tuning).map(({ name, report }) =>
-    [paint('bold', name), rowTable('class', report.classes, paint, report), summaryOf(report)].join('\n'),
+    [paint('bold', name), classesText(report, paint), summaryOf(report)].join('\n'),
   );
   return [...runs, goalTable(goals, tuning, paint), verdictOf(goals, tuning).map(printable).join('\n')].join(
     '\n\n',

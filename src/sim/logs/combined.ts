@@ -15,15 +15,15 @@ const QUOTED_FIELDS = new RegExp(QUOTED, 'g');
 const REQUEST_TIMES: { pattern: RegExp; field: string; unit?: TimeUnit; stampsEnd?: true }[] = [
   {
     pattern: /\b(?:rt|request_time)[=:]"?(\d+(?:\.\d+)?)/,
-    field: 'rt= or request_time=',
+    field: 'rt= or request_time=, in s',
     unit: 's',
     stampsEnd: true,
   },
-  { pattern: /\s(\d+)ms$/, field: "the last field (Traefik's duration)", unit: 'ms' },
+  { pattern: /\s(\d+)ms$/, field: "the last field (Traefik's duration), in ms", unit: 'ms' },
   // nginx writes times with three decimals. $gzip_ratio has two, and $msec has ten digits before the point.
   {
     pattern: /(?:^|\s)"?(\d{1,6}\.\d{3})"?(?:\s|$)/,
-    field: "the first number with three decimals (nginx's $request_time)",
+    field: "the first number with three decimals (nginx's $request_time), in s",
     unit: 's',
     stampsEnd: true,
   },
@@ -37,13 +37,20 @@ function requestTime(
 ): Pick<Entry, 'tookMs' | 'workField' | 'takesUnit'> & { stampsEnd?: boolean } {
   if (rest === '') return {};
   // A quoted field of several words is text, whatever numbers it holds.
-  const fields = rest.replace(QUOTED_FIELDS, (field) => (field.includes(' ') ? '""' : field));
+  const fields = rest.includes('"')
+    ? rest.replace(QUOTED_FIELDS, (field) => (field.includes(' ') ? '""' : field))
+    : rest;
   for (const { pattern, field, unit: fixed, stampsEnd = false } of REQUEST_TIMES) {
     const count = pattern.exec(fields)?.[1];
     if (count === undefined) continue;
     const unit = fixed ?? given;
     const tookMs = Number(count) * TIME_UNITS[unit];
-    return { tookMs, workField: `${field}, in ${unit}`, takesUnit: fixed === undefined, stampsEnd };
+    return {
+      tookMs,
+      workField: fixed ? field : `${field}, in ${unit}`,
+      takesUnit: fixed === undefined,
+      stampsEnd,
+    };
   }
   return {};
 }
@@ -53,6 +60,9 @@ function requestTime(
  * container's, and may hold addresses of its own; a user's name may have spaces. IDENT is nearly always a dash.
  */
 function clientIn(head: string): { client: string | undefined; host: string | undefined } {
+  // Nearly every line starts so.
+  if (head.endsWith(' - -') && head.indexOf(' ') === head.length - 4)
+    return { client: head.slice(0, -4), host: undefined };
   const words = head.split(/(?<![,\s])\s+/);
   const beforeDash = words.findIndex((word, at) => words[at + 1] === '-' && lastAddress(word));
   const at = beforeDash >= 0 ? beforeDash : words.length - 3;

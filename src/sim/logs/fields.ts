@@ -1,6 +1,9 @@
 import { canonicalAddress } from '../../http/address.js';
 import { UNIX_PEER } from '../../policy/addresses.js';
 import { show } from '../../policy/problems.js';
+
+import { isCost } from '../../policy/rules-schema.js';
+
 import { type Entry, type Skip, unreadable } from './entry.js';
 
 /** A field in double quotes, which may hold escaped ones. The group is its content. */
@@ -11,6 +14,9 @@ const REQUEST_LINE = /^([A-Z][A-Z_-]*) (\S+)(?: HTTP\/[\d.]+)?$/;
 const ABSOLUTE_URL = /^(?:https?|wss?):\/\/([^/?]*)\/?(.*)/;
 /** How nginx and Caddy write the peer of a Unix socket. */
 const UNIX_NAMES = ['unix:', '@'];
+
+/** Text as a pattern that matches only itself. */
+export const literal = (text: string): string => text.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&');
 
 /** Logs write a dash for a value that is missing. */
 export const present = (text: string | undefined): string | undefined =>
@@ -33,13 +39,14 @@ export function unescaped(text: string | undefined): string | undefined {
 export function requestLine(text: string): { method: string; target: string; host?: string } | Skip {
   const [, method, target] = REQUEST_LINE.exec(text) ?? [];
   if (method === undefined || target === undefined) return NOT_HTTP;
+  if (target[0] === '/') return { method, target };
   const [, host, path] = ABSOLUTE_URL.exec(target) ?? [];
   return host === undefined ? { method, target } : { method, target: `/${path}`, host };
 }
 
 /** The address in a client field, or the last one if the field is a list. */
 export function lastAddress(field: string): string | undefined {
-  const last = field.slice(field.lastIndexOf(',') + 1).trim();
+  const last = (field.includes(',') ? field.slice(field.lastIndexOf(',') + 1) : field).trim();
   return canonicalAddress(last) ?? (UNIX_NAMES.includes(last) ? UNIX_PEER : undefined);
 }
 
@@ -52,10 +59,24 @@ export function withClient(field: string | undefined, entry: Entry): Entry | Ski
   entry.address = lastAddress(field);
   if (entry.address === undefined)
     return unreadable(`the client ${show(field)} is not an address; describe the line with --format`);
-  const comma = field.lastIndexOf(',');
-  if (comma > 0) {
-    entry.headers = { ...entry.headers, 'x-forwarded-for': field.slice(0, comma) };
+  if (field.indexOf(',') > 0) {
+    entry.headers = { ...entry.headers, 'x-forwarded-for': field.slice(0, field.lastIndexOf(',')) };
     entry.listsProxies = true;
   }
   return entry;
 }
+
+/** A line of JSON, or an object in one. */
+export type Fields = Record<string, unknown>;
+
+export const fieldsOf = (value: unknown): Fields =>
+  typeof value === 'object' && value !== null ? (value as Fields) : {};
+export const text = (value: unknown): string | undefined =>
+  typeof value === 'string' && value ? value : undefined;
+/** A log shipper may have made text of a number. */
+export const numbered = (value: unknown): unknown =>
+  /^\d+(\.\d+)?$/.test(text(value) ?? '') ? Number(value) : value;
+export const amount = (given: unknown, unit = 1): number | undefined => {
+  const value = numbered(given);
+  return typeof value === 'number' && isCost(value) ? value * unit : undefined;
+};

@@ -4,8 +4,8 @@ import type { Incoming } from '../../http/incoming.js';
 import { claimValues } from '../../http/jwt/claims.js';
 import { networkPrefixes } from '../../policy/rules-schema.js';
 import { type Match, matchesOf, type Policy } from '../../policy/schema.js';
+import { keyEntries } from './credentials.js';
 import type { Entry } from './entry.js';
-import { keyEntries } from './former-keys.js';
 
 /** A part of a request that a policy may read. */
 export interface Part {

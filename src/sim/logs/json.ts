@@ -8,11 +8,10 @@ import {
   type TimeUnit,
   unreadable,
 } from './entry.js';
-import { lastAddress, withClient } from './fields.js';
-import { amount, type Fields, fieldsOf, stampOf, text } from './json-fields.js';
+import { amount, type Fields, fieldsOf, lastAddress, text, withClient } from './fields.js';
 import { isNginxJson, nginxJson } from './nginx.js';
 import { fairlane } from './own-log.js';
-import { arrivalOf } from './stamps.js';
+import { arrivalOf, stampOf } from './stamps.js';
 
 const GO_UNITS: Fields = { ...TIME_UNITS, µs: TIME_UNITS.us, m: MINUTE, h: HOUR };
 /** No request takes less than ten microseconds, and most take less than ten seconds. */

@@ -1,13 +1,11 @@
-import { parseAlb } from './alb.js';
 import { CloudFrontTable } from './cloudfront.js';
 import { parseCombined } from './combined.js';
 import { CsvTable } from './csv.js';
 import { type Entry, isSkip, type LogFormat, type Skip, type TimeUnit, unreadable } from './entry.js';
-import { parseEnvoy } from './envoy.js';
-import { parseHaproxy } from './haproxy.js';
 import { CaddyDurations, parseJson } from './json.js';
 import { LONGEST_LINE } from './lines.js';
 import type { NginxFormat } from './nginx-format.js';
+import { parseAlb, parseEnvoy, parseHaproxy } from './proxies.js';
 
 export const UNKNOWN = unreadable(
   'it is not of a known format; describe it with --format and an nginx log_format string, or use CSV under a header with time and client',
@@ -74,9 +72,9 @@ export class LineParser {
   }
 
   private parseLogLine(line: string, only: LogFormat | undefined): Entry | Skip {
-    if (/^\[\s*(\{|$)/.test(line))
+    if (line[0] === '[' && /^\[\s*(\{|$)/.test(line))
       return unreadable("it starts a JSON array; jq -c '.[]' makes lines of one");
-    const prefix = line[0] === '{' ? '' : BEFORE_JSON.exec(line)?.[0];
+    const prefix = line[0] === '{' ? '' : line.includes('{"') ? BEFORE_JSON.exec(line)?.[0] : undefined;
     if (prefix !== undefined) return parseJson(line.slice(prefix.length), only, this.durations);
     // The combined format is the loosest, so a later reader's complaint replaces its own.
     let skip = UNKNOWN;

@@ -1,9 +1,14 @@
+import { statSync } from 'node:fs';
+import { resolve } from 'node:path';
 import { fileError } from '../../policy/read-text.js';
 import { MINUTE } from '../../policy/units.js';
-import { formatCount } from '../figures.js';
+import { sumOf } from '../../util/sum.js';
+import type { Random } from '../random.js';
+import { formatCount } from '../report/tables.js';
 import { type Entry, isSkip, type Skip } from './entry.js';
 import { LineParser, type ParseOptions, UNKNOWN } from './line-parser.js';
 import { linesOf, nameOf } from './lines.js';
+import { Sorter } from './sorter.js';
 
 const DISORDER_MS = 5 * MINUTE;
 /** So many requests are read before any is given out, however the bytes happen to arrive. */
@@ -149,5 +154,52 @@ export class LogFile {
     const { line = this.skipped.get('unreadable')?.firstLines[0], cause = UNKNOWN.cause } =
       this.telling ?? {};
     return fileError(this.name, `no line could be replayed. Line ${line}: ${cause}`);
+  }
+}
+
+/** NaN for a pipe, and for a file whose trouble will be told when it is read. */
+function sizeOf(file: string): number {
+  try {
+    const stats = statSync(file);
+    return file !== '-' && stats.isFile() ? stats.size : Number.NaN;
+  } catch {
+    return Number.NaN;
+  }
+}
+
+/** Several logs as one, in order of arrival. */
+export class MergedLogs {
+  readonly files: LogFile[];
+  private readonly size: number;
+
+  constructor(paths: readonly string[], options: LogOptions) {
+    const full = paths.map((path) => resolve(path));
+    const twice = paths.find((path, index) => full.indexOf(resolve(path)) < index);
+    if (twice !== undefined)
+      throw fileError(nameOf(twice), 'it is given twice, which would double its traffic');
+    this.files = paths.map((path) => new LogFile(path, options));
+    this.size = sumOf(paths, sizeOf);
+  }
+
+  /** `onProgress` hears how much has been read, from 0 to 1, if that can be known. */
+  async forEach(
+    random: Random,
+    visit: (entry: Entry) => void,
+    onProgress?: (done: number) => void,
+  ): Promise<void> {
+    const { files, size } = this;
+    const sorter = new Sorter(random);
+    const hindmost = (): LogFile => files.reduce((a, b) => (b.horizon < a.horizon ? b : a));
+    try {
+      while (hindmost().horizon < Infinity) {
+        for (const entry of await hindmost().read()) sorter.add(entry);
+        for (const entry of sorter.takeUpTo(hindmost().horizon)) visit(entry);
+        if (size > 0) onProgress?.(sumOf(files, ({ bytesRead }) => bytesRead) / size);
+      }
+    } finally {
+      await Promise.all(files.map((file) => file.close()));
+    }
+    if (files.every(({ lines }) => lines === 0))
+      throw fileError(files.map(({ name }) => name).join(', '), 'there are no requests in it');
   }
 }

@@ -1,6 +1,6 @@
 import { show } from '../../policy/problems.js';
 import { type Entry, type Skip, unreadable } from './entry.js';
-import { NOT_HTTP, unescaped } from './fields.js';
+import { literal, NOT_HTTP, unescaped } from './fields.js';
 import { ADDRESS_VARIABLES, entryOf, TIME_VARIABLES, type Variables } from './nginx.js';
 
 const VARIABLE = /\$(?:\{(\w+)\}|(\w+))/;
@@ -30,8 +30,6 @@ function templateOf(given: string): string {
     strings === undefined ? given : [...strings.matchAll(STRING)].map(([, , part]) => part).join('');
   return text.replace(/\\([tnr"'\\])/g, (_, char: string) => ESCAPES[char] ?? char).trim();
 }
-
-const literal = (text: string): string => text.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&');
 
 /** Reads the lines that an nginx `log_format` describes. */
 export class NginxFormat {

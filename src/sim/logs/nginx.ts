@@ -1,9 +1,8 @@
 import { SECOND } from '../../policy/units.js';
 import { sumOf } from '../../util/sum.js';
 import { type Entry, isSkip, type Skip } from './entry.js';
-import { measured, present, requestLine, withClient } from './fields.js';
-import { type Fields, stampOf } from './json-fields.js';
-import { arrivalOf } from './stamps.js';
+import { type Fields, measured, present, requestLine, withClient } from './fields.js';
+import { arrivalOf, type Stamp, stampOf } from './stamps.js';
 
 /** The values of one line by the names of nginx's variables, without those that are empty. */
 export type Variables = Map<string, string>;
@@ -57,10 +56,28 @@ function headersOf(variables: Variables, host: string | undefined): Entry['heade
   return headers;
 }
 
-/** Makes an entry of a line's variables. `client`, which nginx does not have, is a client that need not be an address. */
-export function entryOf(variables: Variables): Entry | Skip {
+export type Timing = Stamp & Pick<Entry, 'tookMs' | 'workMs' | 'workField'>;
+
+/** nginx stamps the end of a request. */
+function timingOf(variables: Variables): Timing | Skip {
   const stamp = stampOf(firstOf(variables, TIME_VARIABLES));
   if (isSkip(stamp)) return stamp;
+  const tookMs = measured(variables.get('request_time'), SECOND);
+  // There is a time for each server that was tried.
+  const upstreamTimes = variables.get('upstream_response_time')?.match(/\d{1,9}(\.\d+)?/g);
+  return {
+    time: arrivalOf(stamp, tookMs),
+    coarse: stamp.coarse,
+    utcOffset: stamp.utcOffset,
+    tookMs,
+    workMs: upstreamTimes ? sumOf(upstreamTimes, Number) * SECOND : tookMs,
+    workField: upstreamTimes ? '$upstream_response_time' : '$request_time',
+  };
+}
+
+/** Makes an entry of a line's variables. `client`, which nginx does not have, is a client that need not be an address. */
+export function entryOf(variables: Variables, timing = timingOf(variables)): Entry | Skip {
+  if (isSkip(timing)) return timing;
   const text = variables.get('request');
   // Some JSON formats call the path `request`.
   const request =
@@ -68,16 +85,13 @@ export function entryOf(variables: Variables): Entry | Skip {
       ? { method: undefined, target: text, host: undefined }
       : requestLine(text);
   if (isSkip(request)) return request;
-  const tookMs = measured(variables.get('request_time'), SECOND);
-  // There is a time for each server that was tried.
-  const upstreamTimes = variables.get('upstream_response_time')?.match(/\d{1,9}(\.\d+)?/g);
   const entry: Entry = {
-    time: arrivalOf(stamp, tookMs),
-    coarse: stamp.coarse,
-    utcOffset: stamp.utcOffset,
-    tookMs,
-    workMs: upstreamTimes ? sumOf(upstreamTimes, Number) * SECOND : tookMs,
-    workField: upstreamTimes ? '$upstream_response_time' : '$request_time',
+    time: timing.time,
+    coarse: timing.coarse,
+    utcOffset: timing.utcOffset,
+    tookMs: timing.tookMs,
+    workMs: timing.workMs,
+    workField: timing.workField,
     key: variables.get('client'),
     method: request.method ?? variables.get('request_method'),
     target: request.target ?? targetOf(variables),

@@ -1,8 +1,9 @@
+import { canonicalAddress } from '../../http/address.js';
 import { ROUTES } from '../../http/challenge/protocol.js';
 import { REFUSAL_REASONS } from '../../limits/refusal.js';
 import { type Entry, isSkip, type Skip } from './entry.js';
-import { addressOf, amount, type Fields, stampOf, text } from './json-fields.js';
-import { arrivalOf } from './stamps.js';
+import { amount, type Fields, text } from './fields.js';
+import { arrivalOf, stampOf } from './stamps.js';
 
 /** The outcomes of requests that the backend never saw. */
 const UNSERVED: readonly unknown[] = [...REFUSAL_REASONS, 'upstream-unreachable'];
@@ -19,7 +20,7 @@ export function fairlane(line: Fields): Entry | Skip {
   const tookMs = amount(line.duration);
   const hasLeft = line.outcome === 'abandoned' && line.work === 0;
   const reached = !UNSERVED.includes(line.outcome) && !hasLeft;
-  const address = addressOf(line.ip);
+  const address = canonicalAddress(text(line.ip) ?? '');
   return {
     time: arrivalOf(stamp, tookMs),
     coarse: stamp.coarse,

@@ -4,15 +4,14 @@ import { Incoming, type Pass } from '../../http/incoming.js';
 import { show } from '../../policy/problems.js';
 import type { Policy } from '../../policy/schema.js';
 import { formatDuration } from '../../policy/units.js';
-import { formatCount } from '../figures.js';
+import { formatCount } from '../report/tables.js';
 import type { Assumption } from '../results.js';
 import type { SimRequest } from '../simulation.js';
+import { keyEntries, UnseenTokens } from './credentials.js';
 import type { Entry } from './entry.js';
-import { keyEntries } from './former-keys.js';
 import { Gaps } from './gaps.js';
 import { LikeRequests, type Sample } from './like-requests.js';
 import { LoggedRules } from './logged-rules.js';
-import { UnseenTokens } from './unseen-tokens.js';
 
 export const DEFAULT_WORK_MS = 10;
 const CLASSES_NAMED = 5;

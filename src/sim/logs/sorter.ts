@@ -1,16 +1,76 @@
-import { deflateRawSync, inflateRawSync } from 'node:zlib';
 import { SECOND } from '../../policy/units.js';
 import { Heap, type Ranked } from '../../util/heap.js';
 import type { Random } from '../random.js';
 import type { Entry } from './entry.js';
+import type { Fields } from './fields.js';
 
-/** How many characters are held before they are compressed. */
-const MOST_LOOSE = 2 ** 21;
+/** How many requests are held as they are. So few are still young when they are packed, and cheap to collect. */
+const MOST_LOOSE = 2000;
+
+/** Entries by dictionary coding. Each is a name's code and a value's for every field, and then `END`. */
+interface Block {
+  /** The distinct names and values, as JSON. A code is a place among them. */
+  dictionary: string;
+  codes: Uint16Array | Uint32Array;
+}
+
+/** These codes stand for no value. `HEADERS` is followed by the headers' fields, and their own `END`. */
+const [END, HEADERS] = [0, 1];
+
+function pack(entries: Entry[]): Block {
+  const values: unknown[] = [END, HEADERS];
+  const known = new Map<unknown, number>();
+  const codes: number[] = [];
+  const add = (value: unknown): void => {
+    let code = known.get(value);
+    if (code === undefined) {
+      code = values.push(value) - 1;
+      known.set(value, code);
+    }
+    codes.push(code);
+  };
+  const addFields = (fields: Fields): void => {
+    for (const name in fields) {
+      const value = fields[name];
+      if (value === undefined) continue;
+      if (typeof value === 'object' && name === 'headers') {
+        codes.push(HEADERS);
+        addFields(value as Fields);
+      } else {
+        add(name);
+        add(value);
+      }
+    }
+    codes.push(END);
+  };
+  for (const entry of entries) addFields(entry as Entry & Fields);
+  return {
+    dictionary: JSON.stringify(values),
+    codes: new (values.length > 0xffff ? Uint32Array : Uint16Array)(codes),
+  };
+}
+
+function unpack({ dictionary, codes }: Block): Entry[] {
+  const values: unknown[] = JSON.parse(dictionary);
+  let at = 0;
+  const next = (): number => codes[at++] as number;
+  const nextFields = (): Fields => {
+    const fields: Fields = {};
+    for (let code = next(); code !== END; code = next()) {
+      if (code === HEADERS) fields.headers = nextFields();
+      else fields[values[code] as string] = values[next()];
+    }
+    return fields;
+  };
+  const entries: Entry[] = [];
+  while (at < codes.length) entries.push(nextFields() as Entry & Fields);
+  return entries;
+}
 
 /** The requests of one second, whose start is its `rank`. */
 interface Second extends Ranked {
-  packed: Uint8Array[];
-  loose: string[];
+  packed: Block[];
+  loose: Entry[];
 }
 
 const byTime = (a: Entry, b: Entry): number => a.time - b.time;
@@ -35,13 +95,15 @@ function spread(entries: Entry[], random: Random): void {
 
 /**
  * Holds requests until it is certain that no earlier one will come. Five minutes of a busy site are a million
- * requests, so they are held as compressed JSON. That also copies their strings, each of which would otherwise
+ * requests, so they are held packed. That also copies their strings, each of which would otherwise
  * keep alive the whole chunk of the file that it was cut from.
  */
 export class Sorter {
   private readonly seconds = new Map<number, Second>();
   private readonly order = new Heap<Second>();
-  private looseLength = 0;
+  /** The seconds that have loose requests, and how many have come since the last were packed. */
+  private unpacked: Second[] = [];
+  private added = 0;
 
   constructor(private readonly random: Random) {}
 
@@ -53,10 +115,8 @@ export class Sorter {
       this.seconds.set(rank, second);
       this.order.add(second);
     }
-    const json = JSON.stringify(entry);
-    second.loose.push(json);
-    this.looseLength += json.length;
-    if (this.looseLength > MOST_LOOSE) this.pack();
+    if (second.loose.push(entry) === 1) this.unpacked.push(second);
+    if (++this.added === MOST_LOOSE) this.packAll();
   }
 
   /** Gives up, in order, the requests of every second that has ended by `horizon`. */
@@ -68,21 +128,15 @@ export class Sorter {
     ) {
       this.order.remove(second);
       this.seconds.delete(second.rank);
-      for (const json of second.loose) this.looseLength -= json.length;
-      const parts = [...second.packed.map((block) => inflateRawSync(block).toString()), ...second.loose];
-      const entries: Entry[] = JSON.parse(`[${parts.join()}]`);
+      const entries = ([] as Entry[]).concat(...second.packed.map(unpack), second.loose.splice(0));
       spread(entries, this.random);
       yield* entries.sort(byTime);
     }
   }
 
-  private pack(): void {
-    for (const second of this.seconds.values()) {
-      if (second.loose.length === 0) continue;
-      // The copy lets go of zlib's larger buffer.
-      second.packed.push(new Uint8Array(deflateRawSync(second.loose.join(), { level: 1 })));
-      second.loose = [];
-    }
-    this.looseLength = 0;
+  private packAll(): void {
+    for (const { packed, loose } of this.unpacked) if (loose.length > 0) packed.push(pack(loose.splice(0)));
+    this.unpacked = [];
+    this.added = 0;
   }
 }

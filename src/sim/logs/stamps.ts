@@ -1,6 +1,7 @@
 import { show } from '../../policy/problems.js';
 import { MINUTE, SECOND } from '../../policy/units.js';
 import { type Entry, type Skip, unreadable } from './entry.js';
+import { numbered } from './fields.js';
 
 export type Stamp = Pick<Entry, 'time' | 'coarse' | 'utcOffset'>;
 
@@ -55,4 +56,11 @@ export function datedStamp(text: string): Stamp | Skip {
 /** The arrival of a request that was stamped at its end. A whole second stays one. */
 export function arrivalOf({ time, coarse }: Stamp, tookMs = 0): number {
   return time - (coarse ? Math.round(tookMs / SECOND) * SECOND : tookMs);
+}
+
+/** The time in a field of JSON, or in a variable. */
+export function stampOf(given: unknown): Stamp | Skip {
+  const value = numbered(given);
+  if (typeof value === 'number') return countedStamp(value);
+  return typeof value === 'string' ? datedStamp(value) : unreadable('it has no time');
 }

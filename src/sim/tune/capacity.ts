@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Rate } from '../../policy/units.js';
 import { sumOf } from '../../util/sum.js';
-import { significant } from './space.js';
+import { significant } from './search.js';
 import type { Setup } from './trials.js';
 
 /** The most by which the capacity is multiplied. */

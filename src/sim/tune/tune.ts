@@ -2,10 +2,8 @@ import { PolicyError } from '../../policy/problems.js';
 import type { Report } from '../results.js';
 import { type Capacity, leastCapacity } from './capacity.js';
 import { allowedOf, type Goal, goalProblem, impliedGoals, isMet } from './goals.js';
-import { LEAST_GAIN, search, steer } from './search.js';
-import { smallestChange } from './smallest.js';
-import { Space } from './space.js';
-import { tidy } from './tidy.js';
+import { LEAST_GAIN, Space, search, steer } from './search.js';
+import { smallestChange, tidy } from './smallest.js';
 import { type Judge, type Run, type Setup, type Trial, Trials, type Weights, weightsOf } from './trials.js';
 
 /** The most seeds that weights are fitted to. */

@@ -1,13 +1,14 @@
 import { Command } from 'commander';
 import { parse } from 'yaml';
-import { SECOND } from '../../policy/units.js';
-import type { Group } from '../../sim/live/arrivals.js';
-import type { Front } from '../../sim/live/front.js';
-import { MODEL_BACKEND, WORK_MS } from '../../sim/live/scenarios.js';
-import type { Trial, TrialReport } from '../../sim/live/trial.js';
-import { type Row, servedShare } from '../../sim/tally.js';
-import { sumOf } from '../../util/sum.js';
-import { withProgress } from '../output/progress.js';
+import { SECOND } from '../policy/units.js';
+import type { Group } from '../sim/live/arrivals.js';
+import type { Front } from '../sim/live/front.js';
+import { MODEL_BACKEND, WORK_MS } from '../sim/live/scenarios.js';
+import type { Trial, TrialReport } from '../sim/live/trial.js';
+import { type Row, servedShare } from '../sim/tally.js';
+import { sumOf } from '../util/sum.js';
+import { exitSoon } from './exit-soon.js';
+import { withProgress } from './output/progress.js';
 import {
   type Cell,
   type Column,
@@ -17,8 +18,7 @@ import {
   formatTable,
   type Paint,
   painter,
-} from '../output/table.js';
-import { play } from './stay.js';
+} from './output/table.js';
 
 /** Kept as text, so that what is shown is what ran. */
 const POLICY = `\
@@ -62,8 +62,8 @@ async function demo(json: boolean): Promise<void> {
   if (!json) console.log(introduction(paint));
 
   // Loaded here, so that the other commands do not pay for an HTTP client at start-up.
-  const { runTrial } = await import('../../sim/live/trial.js');
-  const { gatewayFront, noFront } = await import('../../sim/live/front.js');
+  const { runTrial } = await import('../sim/live/trial.js');
+  const { gatewayFront, noFront } = await import('../sim/live/front.js');
   const run = (label: string, front: Front): Promise<TrialReport> =>
     withProgress(label, TRIAL.warmUpMs + TRIAL.measureMs, () => runTrial(TRIAL, front));
 
@@ -145,4 +145,26 @@ ${paint('bold', 'In front of your own backend')}
 
   npx fairlane serve --upstream http://127.0.0.1:3000
 `;
+}
+
+/** `demo --stay`: runs the playground until it is told to stop. */
+async function play(json: boolean): Promise<void> {
+  // A terminal and npm each pass on one Ctrl-C, so the handlers stay for the second.
+  const stopping = new Promise((resolve) => process.on('SIGTERM', resolve).on('SIGINT', resolve));
+  const { startPlayground } = await import('../sim/live/playground.js');
+  const { dashboard, gateway, site, close } = await startPlayground();
+  const paint = painter(process.stdout);
+  const invitation = `${paint('bold', 'The playground is running')}
+
+  Dashboard  ${paint('bold', dashboard)}
+  Gateway    ${gateway}
+  Site       ${site}
+
+Start and stop noisy tenants on the dashboard, and move a weight to see the shares follow.
+Start the swarm and visit the site in a browser, to meet the challenge.
+Ctrl-C ends it.`;
+  console.log(json ? JSON.stringify({ dashboard, gateway, site }) : invitation);
+  await stopping;
+  await close();
+  exitSoon();
 }

@@ -1,5 +1,5 @@
-import { DAY, HOUR, MINUTE, SECOND } from '../policy/units.js';
-import type { Series } from './timeline.js';
+import { DAY, HOUR, MINUTE, SECOND } from '../../policy/units.js';
+import type { Series } from '../timeline.js';
 
 /** More labels than this would touch on a phone. */
 const MOST_TICKS = 5;

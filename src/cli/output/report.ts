@@ -1,3 +1,4 @@
+// A report in its three forms: text for the terminal, `--json` and `--html`.
 import {
   accessSync,
   closeSync,
@@ -10,8 +11,33 @@ import {
 } from 'node:fs';
 import { dirname } from 'node:path';
 import { InvalidArgumentError, Option } from 'commander';
-import { printable } from '../policy/problems.js';
-import { type Page, renderPage } from '../sim/page.js';
+import { printable } from '../../policy/problems.js';
+import { type Page, renderPage } from '../../sim/report/page.js';
+import { assumptionLines, backendLine, causesOf, classTable, type Table } from '../../sim/report/tables.js';
+import type { Report } from '../../sim/results.js';
+import { formatTable, type Paint } from './table.js';
+
+export const tableText = ({ columns, rows }: Table, paint: Paint): string =>
+  formatTable(columns, rows, paint);
+
+/** The table of a report's classes, and under it what was assumed. */
+export function classesText(report: Report, paint: Paint): string {
+  const legend = assumptionLines(report).map((line) => paint('yellow', printable(line)));
+  return [tableText(classTable(report), paint), ...legend].join('\n');
+}
+
+/** How busy the backend was, and why requests were refused. */
+export function summaryOf(report: Report): string {
+  const causes = causesOf(report);
+  return printable(
+    `${backendLine(report)} ${causes.length > 0 ? `Refused: ${causes.join(', ')}.` : 'Nothing was refused.'}`,
+  );
+}
+
+/** A report as `--json` prints it. */
+export function jsonOf({ timeline: _, ...report }: Report): Omit<Report, 'timeline'> {
+  return report;
+}
 
 const DOCTYPE = '<!doctype html';
 

@@ -1,18 +1,28 @@
-import { escapeHtml } from '../http/html.js';
-import { SECOND } from '../policy/units.js';
-import { sumOf } from '../util/sum.js';
-import { grid, groupTable, rowTable } from './page-tables.js';
+import { escapeHtml } from '../../http/html.js';
+import { SECOND } from '../../policy/units.js';
+import { sumOf } from '../../util/sum.js';
+import { type Report, type ReportRow, totalByCause } from '../results.js';
+import { coarsened, type Step } from '../timeline.js';
 import { colourKey, type Line, plot } from './plot.js';
-import { backendLine, type Report } from './results.js';
+import {
+  backendLine,
+  type Cell,
+  causesOf,
+  classTable,
+  formatCount,
+  type NamedRow,
+  rowTable,
+  type Table,
+  usedClasses,
+} from './tables.js';
 import { timeAxisOf } from './time-axis.js';
-import { coarsened, type Step } from './timeline.js';
 
 export interface Page {
   title: string;
   notes: string[];
   runs: { name: string; report: Report }[];
   /** A further table, at the end. */
-  appendix?: { title: string; head: string[]; rows: string[][] } | undefined;
+  appendix?: (Table & { title: string }) | undefined;
 }
 
 /** Told apart with the common kinds of colour blindness, on light and on dark. */
@@ -20,6 +30,7 @@ const COLOURS = ['#2f8ad0', '#e69f00', '#009e73', '#d55e00', '#cc79a7', '#8a8a8a
 /** A plot has up to `MOST_STEPS` points. With fewer requests than this for each, it has fewer, down to about half `FEWEST_STEPS`. */
 const REQUESTS_A_STEP = 100;
 const [FEWEST_STEPS, MOST_STEPS] = [30, 120];
+const MOST_GROUPS = 30;
 
 const STYLE = `
 :root { color-scheme: light dark; font: 15px/1.5 system-ui, sans-serif; --faint: #8883; --dim: #777 }
@@ -110,6 +121,59 @@ function readableStepMs({ timeline: { endMs }, classes }: Report): number {
   return endMs / Math.min(Math.max(steps, FEWEST_STEPS), MOST_STEPS);
 }
 
+/** The first cell of a row is its heading, unless `headings` has one in HTML. */
+function tableHtml({ columns, rows }: Table, headings: string[] = []): string {
+  if (rows.length === 0) return '';
+  const html = (cell: Cell): string => escapeHtml(typeof cell === 'string' ? cell : cell.text);
+  const titles = columns.map(({ title }) => `<th>${html(title)}</th>`);
+  const body = rows.map(([name = '', ...cells], index) => {
+    const data = cells.map((cell) => `<td>${html(cell)}</td>`);
+    return `<tr><th>${headings[index] ?? html(name)}</th>${data.join('')}</tr>`;
+  });
+  return `<div class="scroll"><table><thead><tr>${titles.join('')}</tr></thead><tbody>${body.join('\n')}</tbody></table></div>`;
+}
+
+/** The reasons stand under the row's name, where a narrow screen shows them without scrolling. */
+function reasonsOf(row: ReportRow): string {
+  const causes = causesOf(row).map(escapeHtml).join(',</span> <span>');
+  return causes && `<small class="reasons">Refused: <span>${causes}</span></small>`;
+}
+
+/** Percentiles cannot be added up, so the total has none. */
+function totalOf(rows: ReportRow[]): ReportRow {
+  const total = (figure: Exclude<keyof ReportRow, 'refusals' | 'assumed'>): number =>
+    sumOf(rows, (row) => row[figure] ?? 0);
+  return {
+    sent: total('sent'),
+    served: total('served'),
+    refused: total('refused'),
+    failed: total('failed'),
+    gaveUp: total('gaveUp'),
+    share: total('share'),
+    ...(rows[0]?.challenged !== undefined && { challenged: total('challenged'), solved: total('solved') }),
+    p50: null,
+    p99: null,
+    refusedP50: null,
+    refusals: totalByCause(rows.flatMap(({ refusals }) => Object.entries(refusals))),
+  };
+}
+
+const lostShare = ({ sent, served }: ReportRow): number => (sent - served) / (sent || 1);
+
+/** A row for each entry of a scenario's `clients`. Of too many, the worst served are shown and the rest added up. */
+function groupsHtml({ groups }: Report): string {
+  const rows: NamedRow[] = Object.entries(groups);
+  let note = '';
+  if (rows.length > MOST_GROUPS) {
+    note = `<p>These are the ${MOST_GROUPS} of ${formatCount(rows.length)} groups of clients that were served worst. The last row adds up the rest, and <code>--json</code> lists them all.</p>\n`;
+    rows.sort(([, a], [, b]) => lostShare(b) - lostShare(a) || (b.p99 ?? 0) - (a.p99 ?? 0));
+    const rest = rows.splice(MOST_GROUPS).map(([, row]) => row);
+    rows.push([`${formatCount(rest.length)} more`, totalOf(rest)]);
+  }
+  const headings = rows.map(([name, row]) => escapeHtml(name) + reasonsOf(row));
+  return note + tableHtml(rowTable('clients', rows), headings);
+}
+
 /** One page that needs nothing else, and has no script. Its runs share their axes, so that they compare at a glance. */
 export function renderPage({ title, notes, runs, appendix }: Page): string {
   const stepMs = Math.max(...runs.map(({ report }) => readableStepMs(report)));
@@ -134,24 +198,17 @@ export function renderPage({ title, notes, runs, appendix }: Page): string {
   });
   const sections = runs.map(({ name }, run) => {
     const report = reports[run] as Report;
-    const { classes, groups, weights, priorities, timeline } = report;
-    const key = (cls: string): string =>
-      `${colourKey(cls, colourOf(report, cls))} <small>${priorities[cls] ? `priority ${priorities[cls]}, ` : ''}weight&nbsp;${weights[cls]}</small>`;
-    const classTable = rowTable(
-      'class',
-      Object.entries(classes).map(([cls, row]) => [key(cls), row]),
+    const classes = usedClasses(report).map(
+      ([cls, row]) => colourKey(cls, colourOf(report, cls)) + reasonsOf(row),
     );
     return `<h2>${escapeHtml(name)}</h2>
 <p>${backendLine(report)}</p>
-${classTable}
-<p>${timeAxisOf(timeline).description}</p>
+${tableHtml(classTable(report), classes)}
+<p>${timeAxisOf(report.timeline).description}</p>
 <div class="plots">${figures.map((ofRuns) => ofRuns[run]).join('\n')}</div>
-${groupTable(groups)}`;
+${groupsHtml(report)}`;
   });
-  if (appendix?.rows.length) {
-    const rows = appendix.rows.map((row) => row.map(escapeHtml));
-    sections.push(`<h2>${escapeHtml(appendix.title)}</h2>`, grid(appendix.head.map(escapeHtml), rows));
-  }
+  if (appendix?.rows.length) sections.push(`<h2>${escapeHtml(appendix.title)}</h2>`, tableHtml(appendix));
   return `<!doctype html>
 <html lang="en">
 <meta charset="utf-8">

@@ -1,0 +1,121 @@
+// What a report says, as plain text in cells. The terminal and the page lay out the same tables.
+import type { Report, ReportRow } from '../results.js';
+import { type Fate, type Row, servedShare } from '../tally.js';
+
+export type Style = 'bold' | 'dim' | 'green' | 'yellow' | 'red';
+export type Cell = string | { text: string; style?: Style };
+
+export interface Column {
+  title: string;
+  /** Default right, as most columns are figures. */
+  align?: 'left' | 'right';
+  /** A heading over this column and its neighbours that have the same one. */
+  group?: string;
+}
+
+export interface Table {
+  columns: Column[];
+  rows: Cell[][];
+}
+
+/** Rounds to a tenth of a percent, but only all is 100% and only none is 0%. */
+export function formatPercent(share: number): string {
+  if (share <= 0 || share >= 1) return `${Math.round(share * 100)}%`;
+  return `${Math.min(Math.max(share * 100, 0.1), 99.9).toFixed(1)}%`;
+}
+
+export function formatCount(count: number): string {
+  return count.toLocaleString('en-US');
+}
+
+export function formatMs(ms: number | null): string {
+  return ms === null ? '-' : `${formatCount(Math.round(ms))} ms`;
+}
+
+/** The part of a row's requests that was served, coloured by how well that went. */
+export function servedCell(row: Row): Cell {
+  if (row.sent === 0) return '-';
+  const share = servedShare(row);
+  return { text: formatPercent(share), style: share >= 0.99 ? 'green' : share >= 0.5 ? 'yellow' : 'red' };
+}
+
+/** The part of a row's requests that rests on each assumption, as in `work 40%, rules 100%`. */
+function assumedCell({ assumed = {}, sent }: ReportRow): Cell {
+  const shares = Object.entries(assumed).map(([name, count]) => `${name} ${formatPercent(count / sent)}`);
+  return { text: shares.join(', '), style: 'yellow' };
+}
+
+export type NamedRow = [name: string, row: ReportRow];
+
+interface Figure extends Column {
+  cellOf(row: ReportRow, name: string): Cell;
+  /** If given, the column is there only if this holds for some row. */
+  appliesTo?(row: ReportRow, name: string): boolean;
+}
+
+const counted =
+  (key: 'sent' | Fate | 'challenged' | 'solved') =>
+  (row: ReportRow): Cell =>
+    formatCount(row[key] ?? 0);
+const hasChallenge = ({ challenged }: ReportRow): boolean => challenged !== undefined;
+
+const FIGURES: Figure[] = [
+  { title: 'sent', cellOf: counted('sent') },
+  { title: 'served', cellOf: servedCell },
+  { title: 'refused', cellOf: counted('refused') },
+  { title: 'challenged', cellOf: counted('challenged'), appliesTo: hasChallenge },
+  { title: 'solved', cellOf: counted('solved'), appliesTo: hasChallenge },
+  { title: 'failed', cellOf: counted('failed') },
+  { title: 'gave up', cellOf: counted('gaveUp'), appliesTo: ({ gaveUp }) => gaveUp > 0 },
+  { title: 'p50', cellOf: ({ p50 }) => formatMs(p50) },
+  { title: 'p99', cellOf: ({ p99 }) => formatMs(p99) },
+  { title: 'share', cellOf: ({ share }) => formatPercent(share) },
+  { title: 'refused in', cellOf: (row) => formatMs(row.refusedP50), appliesTo: ({ refused }) => refused > 0 },
+  { title: 'assumed', align: 'left', cellOf: assumedCell, appliesTo: ({ assumed }) => assumed !== undefined },
+];
+
+export function rowTable(title: string, rows: NamedRow[], figures = FIGURES): Table {
+  const shown = figures.filter(
+    ({ appliesTo }) => !appliesTo || rows.some(([name, row]) => appliesTo(row, name)),
+  );
+  return {
+    columns: [{ title, align: 'left' }, ...shown],
+    rows: rows.map(([name, row]) => [name, ...shown.map(({ cellOf }) => cellOf(row, name))]),
+  };
+}
+
+export function usedClasses({ classes }: Report): NamedRow[] {
+  return Object.entries(classes).filter(([, { sent }]) => sent > 0);
+}
+
+export function classTable(report: Report): Table {
+  const { weights, priorities } = report;
+  const isRanked = Object.values(priorities).some((priority) => priority !== 0);
+  return rowTable('class', usedClasses(report), [
+    { title: 'priority', cellOf: (_, name) => `${priorities[name]}`, appliesTo: () => isRanked },
+    { title: 'weight', cellOf: (_, name) => `${weights[name]}` },
+    ...FIGURES,
+  ]);
+}
+
+/** Each cause with its count, as in `12 timeout`. */
+export function causesOf({ refusals }: Pick<Report, 'refusals'>): string[] {
+  return Object.entries(refusals).map(([cause, count]) => `${formatCount(count)} ${cause}`);
+}
+
+/** What the backend's time went into, as a sentence. */
+export function backendLine({ backend: { busy, useful } }: Report): string {
+  if (busy === null || useful === null) return 'The backend had unlimited slots.';
+  return `The backend was ${formatPercent(busy)} busy, and ${formatPercent(useful)} of its time was useful.`;
+}
+
+/** What the assumptions mean, a line for each. */
+export function assumptionLines({
+  assumptions = {},
+  lacking = [],
+}: Pick<Report, 'assumptions' | 'lacking'>): string[] {
+  const lines = Object.entries(assumptions).map(([name, meaning]) => `Assumed ${name}: ${meaning}.`);
+  if (lacking.length > 0)
+    lines.push(`Every row is in doubt: the policy reads ${lacking.join(', ')}, which the log lacks.`);
+  return lines;
+}
