@@ -43,6 +43,11 @@ export interface Verdict {
   rules: number[];
 }
 
+/** Whether a stream would be work that ends, as the answer to a POST is, and not a subscription, as that to a GET. */
+export function holdsStream({ holdStreams }: Verdict, { method }: Incoming): boolean {
+  return holdStreams ?? method !== 'GET';
+}
+
 interface ReadyRule extends Matcher {
   index: number;
   rule: Rule;

@@ -7,7 +7,7 @@ import type { Challenge } from '../challenge/challenge.js';
 import { answerRoute } from '../challenge/routes.js';
 import type { Gate } from '../gate.js';
 import type { Incoming } from '../incoming.js';
-import type { Verdict } from '../rules.js';
+import { holdsStream, type Verdict } from '../rules.js';
 import { type Direction, outcomeOf, Slot } from './slot.js';
 import { STATES, type State, type Traits } from './states.js';
 import type { Stream } from './streams.js';
@@ -152,9 +152,8 @@ export abstract class RequestLifecycle {
     this.guard(() => this.slot?.retake(() => this.guard(onSlot)));
   }
 
-  /** Whether a stream would be work that ends, as the answer to a POST is, and not a subscription, as that to a GET. */
   get holdsStream(): boolean {
-    return this.verdict.holdStreams ?? this.incoming.method !== 'GET';
+    return holdsStream(this.verdict, this.incoming);
   }
 
   /** The response is a WebSocket or an event stream. */
