@@ -97,3 +97,16 @@ it.each(pages)('has no broken link in %s', (page) => {
   });
   expect(broken).toEqual([]);
 });
+
+it('names only files and methods that exist in the architecture page', () => {
+  const page = prose('docs/internals/architecture.md');
+  const sources = readdirSync(join(ROOT, 'src'), { recursive: true })
+    .filter((name) => name.endsWith('.ts'))
+    .map((name) => read(`src/${name}`));
+  const files = page.match(/(?<=`)[\w/.-]+\.ts(?=`)/g);
+  const methods = page.match(/(?<=`)[A-Z]\w+\.\w+/g);
+  const isDeclared = ([owner, method]) =>
+    sources.some((text) => text.match(`(class|interface) ${owner}\\b`) && text.match(` ${method}[(<]`));
+  expect(files.filter((file) => !['', 'src'].some((base) => existsSync(join(ROOT, base, file))))).toEqual([]);
+  expect(methods.filter((name) => !isDeclared(name.split('.')))).toEqual([]);
+});
