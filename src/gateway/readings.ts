@@ -1,5 +1,5 @@
 import { type Reading, sample } from '../adapters/metrics/readings.js';
-import type { GatewayStats } from '../admin/gateway-stats.js';
+import type { GatewayStats } from '../admin/snapshot.js';
 import { sumOf } from '../util/sum.js';
 import type { GatewayLogger } from './log.js';
 import type { ReverseProxy } from './proxy.js';

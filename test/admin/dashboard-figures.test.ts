@@ -1,10 +1,9 @@
 import { describe, expect, test } from 'vitest';
 import { parse } from 'yaml';
 import type { Figures } from '../../src/admin/page/figures.js';
-import { percent, weightsAsYaml } from '../../src/admin/page/format.js';
+import { parseWeight, percent, weightsAsYaml } from '../../src/admin/page/format.js';
 import { History } from '../../src/admin/page/history.js';
 import { backend, cause, harm } from '../../src/admin/page/verdicts.js';
-import { parseWeight } from '../../src/admin/page/weight.js';
 import { snapshotOf } from '../../src/admin/snapshot.js';
 import { Watchlist } from '../../src/admin/watchlist.js';
 import { ManualClock } from '../../src/core/api/manual-clock.js';

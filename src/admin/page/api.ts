@@ -1,6 +1,5 @@
 import type { Tenant } from '../dashboard.js';
-import type { GatewayStats } from '../gateway-stats.js';
-import type { Snapshot } from '../snapshot.js';
+import type { GatewayStats, Snapshot } from '../snapshot.js';
 import type { Story } from '../story.js';
 import type { ClientRow } from '../watchlist.js';
 

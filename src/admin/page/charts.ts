@@ -37,9 +37,10 @@ class Chart {
       this.plot?.destroy();
       this.plot = new uPlot(this.optionsFor(names), undefined, this.box);
     }
+    const byName = points.map(({ classes }) => new Map(classes.map((cls) => [cls.name, cls])));
     const lineOf = (name: string): (number | null)[] =>
-      points.map(({ classes }) => {
-        const cls = classes.find((one) => one.name === name);
+      byName.map((classes) => {
+        const cls = classes.get(name);
         // An idle class's line would lie on top of the others' zeros.
         return cls && cls.served + cls.refused + cls.challenged + cls.share > 0 ? this.read(cls) : null;
       });

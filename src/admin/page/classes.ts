@@ -3,9 +3,8 @@ import { setWeight } from './api.js';
 import { Control } from './control.js';
 import { fill, find, Rows, setText, tint } from './dom.js';
 import type { ClassFigures, Figures } from './figures.js';
-import { count, duration, percent, rate, weightsAsYaml } from './format.js';
+import { count, duration, parseWeight, percent, rate, weightsAsYaml } from './format.js';
 import { failedIn, refusedPart } from './verdicts.js';
-import { parseWeight } from './weight.js';
 
 /** The slider's stops. Any other weight can be typed. */
 const STOPS = [0.1, 0.2, 0.5, 1, 2, 3, 4, 5, 6, 8, 10, 15, 20, 50, 100];

@@ -1,5 +1,6 @@
+import type { ClientRow } from '../watchlist.js';
 import { fill, find, Rows, tint } from './dom.js';
-import type { ClientFigures, Figures } from './figures.js';
+import type { Figures } from './figures.js';
 import { count, duration, percent, rate, readable, shortKey } from './format.js';
 import { TRAIL } from './history.js';
 import { linkTo } from './story.js';
@@ -7,7 +8,7 @@ import { linkTo } from './story.js';
 const SHOWN = 8;
 
 interface Item {
-  client: ClientFigures;
+  client: ClientRow;
   classIndex: number;
   depth: number | null;
   trail: number[];

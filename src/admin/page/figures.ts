@@ -1,4 +1,5 @@
 import { duesOf } from '../../policy/dues.js';
+import { sumOf } from '../../util/sum.js';
 import type { ClassSnapshot } from '../snapshot.js';
 import type { ClientRow } from '../watchlist.js';
 import type { Sample } from './api.js';
@@ -27,18 +28,13 @@ export interface ClassFigures {
   waitMs: number | null;
 }
 
-export type ClientFigures = ClientRow;
-
 export interface Figures {
   now: Sample;
   classes: ClassFigures[];
-  clients: ClientFigures[];
+  clients: ClientRow[];
   /** The rates of answers to the challenge. */
   answers: { solved: number; failed: number };
 }
-
-export const sum = <T>(items: T[], of: (item: T) => number): number =>
-  items.reduce((total, item) => total + of(item), 0);
 
 export const ratio = (part: number, whole: number): number => (whole > 0 ? part / whole : 0);
 
@@ -48,7 +44,7 @@ function p99Of(
   bounds: number[],
   { longestWaitsMs, maxWaitMs }: ClassSnapshot,
 ): number | null {
-  let rank = 0.99 * sum(counts, (count) => count);
+  let rank = 0.99 * sumOf(counts, (count) => count);
   for (const [bucket, count] of counts.entries()) {
     if (count > 0 && rank <= count) {
       const from = bounds[bucket - 1] ?? 0;
@@ -80,7 +76,7 @@ function classesOf(samples: Sample[], latest: Sample, seconds: number): ClassFig
     const [used, served, unmet] = [growth(serviceOf), growth((cls) => cls.served), growth(turnedAway)];
     // Clients that wait for each answer are never refused. A queue that never empties is all that shows them.
     const backlogged = seen.every(({ queued }) => queued > 0) || (unmet > 0 && used === 0);
-    const members = sum(seen, ({ waitingMembers }) => Math.max(1, waitingMembers)) / seen.length;
+    const members = sumOf(seen, ({ waitingMembers }) => Math.max(1, waitingMembers)) / seen.length;
     const waits = now.waits.map((count, bucket) => count - (first.waits[bucket] ?? 0));
     const busySlots = ratio(
       growth((cls) => cls.serviceMs),
@@ -119,7 +115,7 @@ function classesOf(samples: Sample[], latest: Sample, seconds: number): ClassFig
       },
     };
   });
-  const supply = sum(claims, ({ used }) => used);
+  const supply = sumOf(claims, ({ used }) => used);
   const dues = duesOf(claims, supply, latest.priorityFloor);
   return claims.map((claim) => ({
     ...claim.figures,

@@ -1,13 +1,13 @@
-import type { ServerStats } from '../gateway-stats.js';
+import { sumOf } from '../../util/sum.js';
+import type { ServerStats } from '../snapshot.js';
 import type { Sample } from './api.js';
 import { fill, find, Rows } from './dom.js';
-import { sum } from './figures.js';
 import { count } from './format.js';
 
 const rows = new Rows<ServerStats>('#servers', (row, name) => {
   find('.name', row).title = name;
   return ({ state, cause, running, concurrency, requests, faults }) => {
-    const failed = sum(Object.values(faults), (times) => times);
+    const failed = sumOf(Object.values(faults), (times) => times);
     fill(row, {
       name,
       health: state,

@@ -1,6 +1,6 @@
 // The search box, and the page of one client. The address holds the client's key, and never what was typed.
 
-import type { LimitRow } from '../client-limits.js';
+import type { LimitRow } from '../limits.js';
 import type { RefusalRow, Story } from '../story.js';
 import { explain, findClients, resetLimits } from './api.js';
 import { fill, find, notify, Rows, setText } from './dom.js';

@@ -1,6 +1,7 @@
+import { sumOf } from '../../util/sum.js';
 import type { Parties, Party } from '../shares.js';
 import { LONG_WAIT_MS } from '../usage.js';
-import { type ClassFigures, type Figures, ratio, sum } from './figures.js';
+import { type ClassFigures, type Figures, ratio } from './figures.js';
 import { count, duration, percent, rate, shortKey, some } from './format.js';
 
 /** From this part of the requests on, failures are the backend's headline. Fewer are told under it. */
@@ -20,7 +21,7 @@ export interface Verdict {
 
 const sent = (cls: ClassFigures): number => cls.served + cls.refused + cls.challenged;
 export const refusedPart = (cls: ClassFigures): number => ratio(cls.refused + cls.wouldRefuse, sent(cls));
-export const failedIn = ({ failures }: ClassFigures): number => sum(failures, ([, times]) => times);
+export const failedIn = ({ failures }: ClassFigures): number => sumOf(failures, ([, times]) => times);
 const namesOf = (classes: ClassFigures[]): string => some(classes.map(({ name }) => name));
 const sentences = (...all: (string | false)[]): string => all.filter(Boolean).join(' ');
 
@@ -45,8 +46,8 @@ function failuresIn(classes: ClassFigures[]): string {
 /** Undefined unless the backend is failing. */
 function outage({ now: { servers = [] }, classes }: Figures): Verdict | undefined {
   const part = ratio(
-    sum(classes, failedIn),
-    sum(classes, ({ ended }) => ended),
+    sumOf(classes, failedIn),
+    sumOf(classes, ({ ended }) => ended),
   );
   const down = servers.filter(({ state }) => state === 'down');
   const downs =
@@ -74,7 +75,7 @@ function offenceOf(party: Party, { classes, now }: Figures): string {
 function outranking(name: string, { classes }: Figures): string | false {
   const priority = classes.find((cls) => cls.name === name)?.now.priority ?? 0;
   const higher = classes.filter(({ now, share }) => now.priority > priority && share > 0);
-  const taken = sum(higher, ({ share }) => share);
+  const taken = sumOf(higher, ({ share }) => share);
   return taken > 0.5 && `${percent(taken)} goes to ${namesOf(higher)}, at a higher priority.`;
 }
 
@@ -140,7 +141,7 @@ export function harm(figures: Figures): Verdict {
       tone: 'calm',
     };
   }
-  const unchecked = sum(classes, (cls) => cls.unchecked);
+  const unchecked = sumOf(classes, (cls) => cls.unchecked);
   if (unchecked > 0) {
     const detail = `${rate(unchecked)} are refused because the store does not answer, or the gateway is stopping.`;
     return {
@@ -155,10 +156,10 @@ export function harm(figures: Figures): Verdict {
   }
   const refusing = classes.filter((cls) => cls.refused > 0);
   if (refusing.length > 0) {
-    const detail = `${rate(sum(refusing, (cls) => cls.refused))} are refused. “Limited now” says who and why.`;
+    const detail = `${rate(sumOf(refusing, (cls) => cls.refused))} are refused. “Limited now” says who and why.`;
     return { headline: `Clients in ${namesOf(refusing)}`, detail, tone: 'warn' };
   }
-  const denied = sum(classes, (cls) => cls.denied);
+  const denied = sumOf(classes, (cls) => cls.denied);
   const refusals = denied > 0 ? `Rules deny ${rate(denied)}. Nothing else is refused` : 'Nothing is refused';
   return {
     headline: 'Nobody',
@@ -182,7 +183,7 @@ function overloadIn({ classes, now: { running, concurrency } }: Figures): string
   // While slots are free, it may be only a cap of the class's own that holds it back.
   const isFull = running >= (concurrency ?? Infinity);
   const short = classes.filter(({ now }) => now.shortQueues > 0 && (isFull || !now.capped));
-  const refused = sum(short, (cls) => cls.refused + cls.challenged);
+  const refused = sumOf(short, (cls) => cls.refused + cls.challenged);
   return refused > 0 && `Short queues in ${namesOf(short)} refuse ${rate(refused)}.`;
 }
 
@@ -196,11 +197,11 @@ export function backend(figures: Figures): Verdict {
   const load = `${slots}${tokens}, ${count(now.queued)} waiting, ${count(now.clients)} clients known.${capWords(now)}${connectionWords(now)}`;
   const failing = outage(figures);
   if (failing) return { ...failing, detail: `${failing.detail} ${load}` };
-  if (now.running > 0 && now.queued > 0 && sum(classes, ({ ended, served }) => ended + served) === 0)
+  if (now.running > 0 && now.queued > 0 && sumOf(classes, ({ ended, served }) => ended + served) === 0)
     return { headline: 'No request has ended lately', detail: load, tone: 'warn' };
-  const failed = sum(classes, failedIn) > 0 && `${failuresIn(classes)}.`;
+  const failed = sumOf(classes, failedIn) > 0 && `${failuresIn(classes)}.`;
   const down = now.servers?.filter(({ state }) => state === 'down').length ?? 0;
-  const served = `${rate(sum(classes, ({ served }) => served))} served`;
+  const served = `${rate(sumOf(classes, ({ served }) => served))} served`;
   const overload = overloadIn(figures);
   return {
     headline: overload ? `Overload: ${served}` : served,
@@ -213,7 +214,7 @@ export function backend(figures: Figures): Verdict {
 export function challenge({ now, classes, answers }: Figures): Verdict | undefined {
   if (!now.challenge) return undefined;
   const { offered, solved, failed, difficulty } = now.challenge;
-  const offering = sum(classes, ({ challenged }) => challenged);
+  const offering = sumOf(classes, ({ challenged }) => challenged);
   return {
     headline:
       offering + answers.solved + answers.failed > 0
