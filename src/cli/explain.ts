@@ -14,7 +14,7 @@ import { describeRefusal } from '../limits/refusal.js';
 import { isUnixPeer, UNIX_PEER } from '../policy/addresses.js';
 import { PolicyError, printable, show } from '../policy/problems.js';
 import type { Policy, Rule } from '../policy/schema.js';
-import { chosenPolicy, configOption } from './chosen-policy.js';
+import { chosenPolicy, configOption } from './options.js';
 import {
   conditionWords,
   type DescribedLimit,

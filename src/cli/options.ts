@@ -1,4 +1,16 @@
+// The options that several commands take.
 import { InvalidArgumentError, Option } from 'commander';
+import { loadPolicy } from '../config/policy-file.js';
+import { starterPolicy } from '../config/starter.js';
+import type { Policy } from '../policy/schema.js';
+
+export function configOption(): Option {
+  return new Option('-c, --config <file>', 'the policy, in YAML or JSON (the starter policy by default)');
+}
+
+export function chosenPolicy(config: string | undefined): Policy {
+  return config === undefined ? starterPolicy() : loadPolicy(config);
+}
 
 export function wholeNumber(text: string): number {
   if (!/^\d{1,15}$/.test(text)) throw new InvalidArgumentError('Expected a whole number.');

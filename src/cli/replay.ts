@@ -7,7 +7,7 @@ import { DAY, formatDuration, HOUR, MINUTE, SECOND } from '../policy/units.js';
 import { nameOf } from '../sim/logs/lines.js';
 import { type ReplayReport, type ReplaySettings, replay } from '../sim/replay.js';
 import { assumptionLines } from '../sim/report/tables.js';
-import { chosenPolicy, configOption } from './chosen-policy.js';
+import { chosenPolicy, configOption } from './options.js';
 import { Progress } from './output/progress.js';
 import { classesText, htmlOption, jsonOf, summaryOf, writeHtml } from './output/report.js';
 import { type Column, formatCount, formatPercent, formatTable, painter } from './output/table.js';

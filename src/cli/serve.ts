@@ -18,8 +18,8 @@ import { parsePolicy } from '../policy/parse.js';
 import { formatProblem } from '../policy/problems.js';
 import { fileError } from '../policy/read-text.js';
 import type { Policy } from '../policy/schema.js';
-import { chosenPolicy, configOption } from './chosen-policy.js';
 import { exitSoon } from './exit-soon.js';
+import { chosenPolicy, configOption } from './options.js';
 import { warningsOf } from './warnings.js';
 
 /** The pause after a reload, which makes two reloads of any burst of signals. */

@@ -8,8 +8,7 @@ import { rowTable, servedCell } from '../sim/report/tables.js';
 import type { Report } from '../sim/results.js';
 import { parseScenario, type Scenario } from '../sim/scenario.js';
 import { simulate } from '../sim/simulate.js';
-import { chosenPolicy, configOption } from './chosen-policy.js';
-import { seedOption } from './options.js';
+import { chosenPolicy, configOption, seedOption } from './options.js';
 import { Progress } from './output/progress.js';
 import { classesText, htmlOption, jsonOf, summaryOf, tableText, writeHtml } from './output/report.js';
 import {

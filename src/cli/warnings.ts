@@ -14,7 +14,7 @@ import { ceilingOf, isBounded, perMs } from './check/shares.js';
 import { givesGroups } from './words.js';
 
 export interface Warning extends Problem {
-  /** Programs may depend on these, so docs/cli.md lists them. */
+  /** Programs may depend on these, so the manual lists them. */
   code: string;
 }
 

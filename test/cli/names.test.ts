@@ -2,7 +2,7 @@ import { expect, test } from 'vitest';
 import { formatTable } from '../../src/cli/output/table.js';
 import { printable } from '../../src/policy/problems.js';
 import { gatewayWithAdmin } from '../admin/harness.js';
-import { fairlane, fileWith } from '../support/cli.js';
+import { fileWith, inProcess } from '../support/cli.js';
 import { send } from '../support/http.js';
 import { utf8 } from '../support/wire.js';
 
@@ -26,7 +26,7 @@ test("a scenario's client may be named with a joined emoji", async () => {
   const scenario = fileWith(
     'duration: 1s\nbackend: { slots: 1 }\nclients: [{ name: dev 👨‍💻, rate: 1/s, work: 1ms }]',
   );
-  expect((await fairlane(['simulate', scenario])).stdout).toContain('dev 👨‍💻');
+  expect((await inProcess(['simulate', scenario])).stdout).toContain('dev 👨‍💻');
 });
 
 test.each([

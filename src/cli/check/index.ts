@@ -5,7 +5,7 @@ import { jwksUrlOf } from '../../policy/access-schema.js';
 import { formatProblems, MOST_SHOWN, printable } from '../../policy/problems.js';
 import { type Policy, withServersCap } from '../../policy/schema.js';
 import { formatDuration } from '../../policy/units.js';
-import { chosenPolicy, configOption } from '../chosen-policy.js';
+import { chosenPolicy, configOption } from '../options.js';
 import { type Column, formatPercent, formatTable, type Paint, painter } from '../output/table.js';
 import { givesGroups, hasPriorities, meteringWords, queueWords, whenChallenged } from '../words.js';
 import { CROWD, type Report, reportOn } from './report.js';

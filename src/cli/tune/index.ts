@@ -6,7 +6,7 @@ import { nameOf } from '../../sim/logs/lines.js';
 import { parseGoals } from '../../sim/tune/goals.js';
 import { weightsOf } from '../../sim/tune/trials.js';
 import { type Stage, type Task, type Tuning, tune } from '../../sim/tune/tune.js';
-import { chosenPolicy, configOption } from '../chosen-policy.js';
+import { chosenPolicy, configOption } from '../options.js';
 import { Progress } from '../output/progress.js';
 import { htmlOption, writeHtml } from '../output/report.js';
 import { painter } from '../output/table.js';
