@@ -28,6 +28,14 @@ describe('a forwarded request', () => {
     },
   );
 
+  it('keeps its own bytes while other connections are read', async () => {
+    const { url } = await gatewayFor(echo, { capacity: { concurrency: 2 } });
+    const bodies = [10, 1000, 3000, 70_000].flatMap((size) => [1, 2, 3].map(() => randomBytes(size)));
+    const answers = await Promise.all(bodies.map((body) => send(url, { method: 'POST', body })));
+    const isWhole = answers.map((answer, index) => answer.json().body === bodies[index].toString('latin1'));
+    expect(isWhole).not.toContain(false);
+  });
+
   const verbatim = ['/%zz', '/%', '/a//b/', '//a', '/A/%61/../.', '/a%2Fb?x=%zz&x=+;y', '/?', '/{"|^}\\#f'];
   it.each(verbatim)('keeps the target %s', async (target) => {
     const { url, heads } = await gatewayForBytes(OK, { rules: [{ match: { path: '/a/b' }, cost: 2 }] });
