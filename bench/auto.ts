@@ -10,7 +10,7 @@ import type { Report } from '../dist/sim/results.js';
 import { parseScenario } from '../dist/sim/scenario.js';
 import { simulate } from '../dist/sim/simulate.js';
 import { type Row, servedShare } from '../dist/sim/tally.js';
-import { List } from '../dist/util/list.js';
+import { Chain, type Chained } from '../dist/util/list.js';
 import { sumOf } from '../dist/util/sum.js';
 import { example, runs, seedsFrom } from './defaults.js';
 import { RACE_MS, race } from './overhead/race.js';
@@ -123,12 +123,17 @@ const ARRIVAL_GAP_MS = 0.1;
 const KEYS = Array.from({ length: 100 }, (_, index) => `client-${index}`);
 const MOST_COST_RATIO = 1.5;
 
+interface Work extends Chained<Work> {
+  ticket: Ticket;
+  endsAt: number;
+}
+
 /**
  * An engine before a backend with room, whose work is as long as it takes to keep `inFlight` running. Requests end in
  * the order in which they started, so that the backend's own cost is the same for any number.
  */
 class SteadyLoad {
-  readonly running = new List<{ ticket: Ticket; endsAt: number }>();
+  readonly running = new Chain<Work>();
   private readonly clock = new ManualClock();
   private readonly engine: Engine;
 
@@ -155,7 +160,12 @@ class SteadyLoad {
     const ticket = engine.submit(key, engine.classes.default, 1);
     const onDecision = (): void => {
       if (ticket.state === 'running')
-        running.push({ ticket, endsAt: clock.now() + this.inFlight * ARRIVAL_GAP_MS });
+        running.push({
+          ticket,
+          endsAt: clock.now() + this.inFlight * ARRIVAL_GAP_MS,
+          previous: undefined,
+          next: undefined,
+        });
     };
     if (ticket.state === 'waiting') ticket.onDecision = onDecision;
     else onDecision();
