@@ -132,7 +132,7 @@ describe('the command', () => {
     expect(readFileSync(plot, 'utf8')).toContain('>a&#60;b.yaml<');
   });
 
-  test.each([
+  test.concurrent.each([
     ['--policy missing.yaml', 'missing.yaml'],
     ['--scenario-file a.yaml --duration 1s', 'cannot be used with'],
     ['--policy a.yaml --part fairness soak', 'only --part fairness'],

@@ -9,8 +9,9 @@ import { formatPercent, formatTable } from '../../src/cli/output/table.js';
 const CLI = fileURLToPath(new URL('../../dist/cli/main.js', import.meta.url));
 const demo = (...args) => promisify(execFile)(process.execPath, [CLI, 'demo', ...args]);
 
+// A demo mostly waits for its load's time to pass, so the two run side by side.
 describe('fairlane demo', { timeout: 90_000 }, () => {
-  test('--json shows that fairlane favours the quiet tenants over the noisy one', async () => {
+  test.concurrent('--json shows that fairlane favours the quiet tenants over the noisy one', async () => {
     const { policy, without, with: fair } = JSON.parse((await demo('--json')).stdout);
     const share = ({ served, sent }) => served / sent;
     expect(policy.capacity).toEqual({ concurrency: 4 });
@@ -27,7 +28,7 @@ describe('fairlane demo', { timeout: 90_000 }, () => {
     expect(fair.groups.noisy.served).toBeGreaterThan(0);
   });
 
-  test('prints the tenants side by side and the policy, as plain text when piped', async () => {
+  test.concurrent('prints the tenants side by side and the policy, as plain text when piped', async () => {
     const { stdout, stderr } = await demo();
     expect(stdout).toMatch(/without fairlane +with fairlane/);
     for (const tenant of ['paid', 'free', 'noisy']) {

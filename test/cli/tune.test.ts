@@ -11,8 +11,8 @@ import {
 } from 'node:fs';
 import { join } from 'node:path';
 import { gzipSync } from 'node:zlib';
-import { expect, test, vi } from 'vitest';
-import { fairlane, fileWith, ROOT, scratch, start } from '../support/cli.js';
+import { expect, onTestFinished, test, vi } from 'vitest';
+import { fairlane, fileWith, inProcess, ROOT, scratch, start } from '../support/cli.js';
 import { eventually } from '../support/http.js';
 
 vi.setConfig({ testTimeout: 240_000 });
@@ -31,7 +31,7 @@ const LOG = ['time,client,class']
   .join('\n');
 const GOAL = ['--goal', 'paid.share>73%'];
 
-/** A folder with a policy, a scenario and a log, and `tune` run in it. */
+/** A folder with a policy, a scenario and a log, and `tune` run in it: given `options`, as a process of its own. */
 function project(policy = POLICY) {
   const cwd = scratch();
   fileWith(policy, 'policy.yaml', cwd);
@@ -40,7 +40,13 @@ function project(policy = POLICY) {
   return {
     cwd,
     read: (name) => readFileSync(join(cwd, name)),
-    tune: (args, options) => fairlane(['tune', '-c', 'policy.yaml', ...args], { cwd, ...options }),
+    tune(args, options?) {
+      const line = ['tune', '-c', 'policy.yaml', ...args];
+      if (options || args.includes('-')) return fairlane(line, { cwd, ...options });
+      process.chdir(cwd);
+      onTestFinished(() => process.chdir(ROOT));
+      return inProcess(line);
+    },
   };
 }
 
@@ -114,7 +120,7 @@ test('an interrupt leaves no copy of stdin', async () => {
 test('writes nothing and exits 1 if a goal is missed', async () => {
   const { cwd, tune } = project();
   const goals = ['-g', 'paid.served>=100%', '-g', 'default.served>=100%'];
-  const { code, stdout } = await tune(['log', '--work', '40ms', ...goals, '--json', '-o', 'out.yaml']);
+  const { code, stdout } = await tune(['log', '--work', '40ms', ...goals, '--json', '-o', 'out.yaml'], {});
   expect(code).toBe(1);
   expect(JSON.parse(stdout)).toMatchObject({ met: false, lines: 2000, needed: { concurrency: 8, slots: 8 } });
   expect(existsSync(join(cwd, 'out.yaml'))).toBe(false);

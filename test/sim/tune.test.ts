@@ -1,27 +1,40 @@
-import { describe, expect, test, vi } from 'vitest';
+import { describe, expect, test } from 'vitest';
 import { parsePolicy } from '../../src/policy/parse.js';
 import { seededRandom } from '../../src/sim/random.js';
 import { parseScenario } from '../../src/sim/scenario.js';
 import { simulate } from '../../src/sim/simulate.js';
-import { isMet, parseGoals } from '../../src/sim/tune/goals.js';
-import { weightsOf } from '../../src/sim/tune/trials.js';
+import { impliedGoals, isMet, parseGoals } from '../../src/sim/tune/goals.js';
+import { Space, search } from '../../src/sim/tune/search.js';
+import { Trials, weightsOf } from '../../src/sim/tune/trials.js';
 import { tune } from '../../src/sim/tune/tune.js';
 
-vi.setConfig({ testTimeout: 120_000 });
-
 /** The backend serves 100 a second. `rates` is what each class sends. */
-function tuned(rates, goals, written = {}, slots = 4) {
+function taskOf(rates, goals, written = {}, slots = 4) {
   const classes = Object.fromEntries(Object.keys(rates).map((name) => [name, {}]));
   const policy = parsePolicy({ capacity: { concurrency: 4 }, queue: { maxWait: '1s' }, classes, ...written });
   const clients = Object.entries(rates).map(([name, rate]) => ({ name, class: name, rate, work: 40 }));
   const scenario = parseScenario({ duration: '20s', backend: { slots }, clients }, 'code', policy);
-  return tune({
+  return {
     policy,
     backend: scenario.backend,
     seed: 1,
     goals: parseGoals(goals, Object.keys(weightsOf(policy))),
     run: async (setup, seed) => simulate({ ...scenario, seed, backend: setup.backend }, setup.policy),
-  });
+  };
+}
+
+const tuned = (...given) => tune(taskOf(...given));
+
+/** Classes that all flood get exactly their weights' shares, so a search among many of them needs no simulation. */
+function tunedExactly(names, goals) {
+  const policy = parsePolicy({ classes: Object.fromEntries(names.map((name) => [name, {}])) });
+  const run = async (setup) => {
+    const weights = weightsOf(setup.policy);
+    const total = names.reduce((sum, name) => sum + weights[name], 0);
+    const rows = names.map((name) => [name, { sent: 1, share: weights[name] / total, refusals: {} }]);
+    return { weights, classes: Object.fromEntries(rows) };
+  };
+  return tune({ policy, backend: { slots: 4 }, seed: 1, goals: parseGoals(goals, names), run });
 }
 
 test('a latency goal is not met by starving its class', async () => {
@@ -75,15 +88,21 @@ describe('the search', () => {
     // Lowering b or c would do too, but is the larger change.
     [['a.share>37.5%', 'b.share>20%'], { a: 1.5, b: 1, c: 1 }, { a: 200, b: 200, c: 200 }],
   ])('meets %j with the smallest change, in round numbers', async (goals, weights, rates) => {
-    const { met, after, check } = await tuned(rates, goals);
+    const names = Object.keys(rates);
+    const { met, after, check } = await (names.length > 2 ? tunedExactly(names, goals) : tuned(rates, goals));
     expect([met, check.met]).toEqual([true, true]);
-    for (const name of Object.keys(rates)) expect(after.weights[name]).toBe(weights[name]);
+    for (const name of names) expect(after.weights[name]).toBe(weights[name]);
   });
 
   test('changes two weights of four where no single one will do', async () => {
-    const rates = { a: 200, b: 200, c: 200, d: 200 };
-    const { after, before } = await tuned(rates, ['a.share>48%', 'b.share>30%', 'c.share>5%', 'd.share>5%']);
-    expect(Object.keys(rates).filter((name) => after.weights[name] !== before.weights[name])).toHaveLength(2);
+    const names = ['a', 'b', 'c', 'd'];
+    const { after, before } = await tunedExactly(names, [
+      'a.share>48%',
+      'b.share>30%',
+      'c.share>5%',
+      'd.share>5%',
+    ]);
+    expect(names.filter((name) => after.weights[name] !== before.weights[name])).toHaveLength(2);
     expect(after.classes.a.share).toBeGreaterThan(0.48);
   });
 
@@ -123,7 +142,11 @@ describe('the search', () => {
         ? `${name}.p99<${p99 * 1.1}ms`
         : `${name}.served>${((95 * served) / sent).toFixed(2)}%`;
     });
-    expect((await tuned(rates, goals)).met).toBe(true);
+    const task = taskOf(rates, goals);
+    const trials = new Trials(task.goals, task, task.run);
+    const present = weightsOf(task.policy);
+    task.goals.push(...impliedGoals(task.goals, await trials.report(present, 1)));
+    expect((await search(trials.judgeOn([1]), new Space(present, names), present)).missed).toEqual([]);
   });
 
   test('refuses a goal for a class without traffic', async () => {

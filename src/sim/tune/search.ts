@@ -52,6 +52,8 @@ const FINEST_STEP = Math.log(1.01);
 /** The steps of `probe`, as factors. The long ones cross flats, such as a p99 that sits at `maxWait`. */
 const PROBES = [32, 4, 2, 1.4, 1.15, 1.05];
 const MOST_MOVES = 40;
+/** Steps that double cross the whole space in four moves, so after this many without a gain some weights alone will not do. */
+const PATIENCE = 6;
 /** A smaller gain than this part of the shortfall is taken for chance. */
 export const LEAST_GAIN = 0.01;
 
@@ -80,7 +82,9 @@ export async function steer(
   let step = FIRST_STEP;
   let last: Shifts = [];
   let turnedAt = -Infinity;
-  for (let move = 0; move < MOST_MOVES && trial.shortfall > 0 && step >= FINEST_STEP; move++) {
+  // Most of a search's runs go into sets of classes that cannot meet the goals, so those are given up early.
+  let moves = moving.length < space.classes.length ? PATIENCE : MOST_MOVES;
+  for (let move = 0; move < moves && trial.shortfall > 0 && step >= FINEST_STEP; move++) {
     const direction = directionOf(trial, space, moving);
     if (direction.every((pull) => pull === 0)) break;
     const agreement = sum(last.map((pull, index) => pull * (direction[index] as number)));
@@ -90,6 +94,8 @@ export async function steer(
     else if (agreement > 0) step *= 2;
     last = direction;
     trial = await judge(space.moved(trial.weights, direction, step));
+    if (trial.shortfall < best.shortfall * (1 - LEAST_GAIN))
+      moves = Math.min(Math.max(moves, move + 1 + PATIENCE), MOST_MOVES);
     if (trial.shortfall < best.shortfall) best = trial;
   }
   return best;
