@@ -115,11 +115,14 @@ export function localShares(
     [...named].map(([node, place]) => [node, partOf(totals.get(keyOf(place)) ?? NOTHING)]),
   );
   const byPriority = new Map<number, Allotted>();
+  const asking = new Set(Array.from(allotted.keys(), (ask) => ask.class));
   for (const cls of classes.all) {
     const { weightPer, priority } = cls.settings;
-    const total = totals.get(keyOf({ class: cls.name, groups: [], id: -1 })) ?? NOTHING;
-    if (weightPer === 'class' && total.here > 0) parts.set(cls, partOf(total));
-    byPriority.set(priority, plus(byPriority.get(priority) ?? NOTHING, total));
+    if (!byPriority.has(priority)) byPriority.set(priority, NOTHING);
+    if (!asking.has(cls.name)) continue;
+    const total = totals.get(keyOf({ class: cls.name, groups: [], id: -1 })) as Allotted;
+    if (weightPer === 'class') parts.set(cls, partOf(total));
+    byPriority.set(priority, plus(byPriority.get(priority) as Allotted, total));
   }
   // The floor is the weight of the lower priorities against this one, and is scaled in the same way.
   const floors = new Map<number, number>();

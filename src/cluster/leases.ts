@@ -1,3 +1,5 @@
+import { isDeepStrictEqual } from 'node:util';
+import type { Caps } from '../core/capacity/capacity.js';
 import type { Engine } from '../core/engine/engine.js';
 import { sumOf } from '../util/sum.js';
 import { type Amounts, evenShareOf, isRate, ownedIn, totalsOf } from './plan.js';
@@ -11,6 +13,8 @@ export class Leases {
   /** The leases that the top-level `slots` are made up of, if classes reserve some. */
   private parts: string[] = [];
   private isSuspended = false;
+  /** What the engine was last given. It goes through every class to take caps, so it is spared those that it has. */
+  private given: Caps['store'] | undefined = undefined;
 
   constructor(private readonly engine: Engine) {}
 
@@ -34,6 +38,7 @@ export class Leases {
     this.parts = [...this.totals.keys()].filter(
       (name) => name === 'unreserved' || name.startsWith('reserve:'),
     );
+    this.given = undefined;
     this.hold((name) => this.heldOf(name));
   }
 
@@ -136,7 +141,9 @@ export class Leases {
       const inUse = this.inUse();
       inParts = sumOf(this.parts, (name) => Math.max(this.heldOf(name), inUse.get(name) ?? 0));
     }
-    engine.setCaps('store', { slots: Math.min(slots, inParts), rate, unreserved, classes });
+    const caps = { slots: Math.min(slots, inParts), rate, unreserved, classes };
+    if (!isDeepStrictEqual(caps, this.given)) engine.setCaps('store', caps);
+    this.given = caps;
     for (const server of engine.pool?.servers ?? [])
       server.lease = held.get(`server:${server.name}`) ?? Infinity;
     engine.pool?.followLeases();
