@@ -28,8 +28,6 @@ function expectWithin(caps, least, most) {
 }
 
 describe.each(Object.entries(WORKS))('%s work', (name, [work, meanMs]) => {
-  // A test that `fails` states a target that is missed today.
-  const fails = name === 'mixed';
   const rateOf = (slots) => (slots * 1000) / meanMs;
 
   const flood = (slots, backlog) => {
@@ -48,29 +46,23 @@ describe.each(Object.entries(WORKS))('%s work', (name, [work, meanMs]) => {
   test.each([
     [2, Infinity],
     [2, 8],
-  ])(title, flood);
-  test.each([
     [16, Infinity],
     [16, 0],
-  ])(title, { fails }, flood);
+  ])(title, flood);
 
-  test.each([16, 200])(
-    '%d slots at half load, in bursts, see no refusal and no delay',
-    { fails },
-    (slots) => {
-      const scenario = {
-        duration: 6000,
-        backend: { slots },
-        clients: [{ name: 'pages', count: 200, rate: rateOf(slots) / 400, burst: 30, work }],
-      };
-      expect(run(scenario).groups.pages.refused).toBe(0);
-      const [ours, bare] = ['auto', 'unlimited'].map(
-        (cap) => run({ ...scenario, warmUp: 3000 }, cap).groups.pages,
-      );
-      expect(ours.p50).toBeLessThan(1.05 * bare.p50);
-      expect(ours.p99).toBeLessThan(1.05 * bare.p99);
-    },
-  );
+  test.each([16, 200])('%d slots at half load, in bursts, see no refusal and no delay', (slots) => {
+    const scenario = {
+      duration: 6000,
+      backend: { slots },
+      clients: [{ name: 'pages', count: 200, rate: rateOf(slots) / 400, burst: 30, work }],
+    };
+    expect(run(scenario).groups.pages.refused).toBe(0);
+    const [ours, bare] = ['auto', 'unlimited'].map(
+      (cap) => run({ ...scenario, warmUp: 3000 }, cap).groups.pages,
+    );
+    expect(ours.p50).toBeLessThan(1.05 * bare.p50);
+    expect(ours.p99).toBeLessThan(1.05 * bare.p99);
+  });
 });
 
 test('over six hours of overload the cap does not drift', () => {
@@ -106,7 +98,7 @@ test('a closed loop of few requests is found to overload the backend', () => {
   expectWithin(capsFrom(8000), 4, 8);
 });
 
-test.fails("one client's slow requests do not shrink the cap", () => {
+test("one client's slow requests do not shrink the cap", () => {
   const { capsFrom, backend } = run({
     duration: 20_000,
     warmUp: 5000,

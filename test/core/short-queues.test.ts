@@ -42,8 +42,8 @@ test.each([
   const { served, refused, error } = await overload({ queue });
   expect(served.length).toBe(150);
   expect(served.at(-1)).toBeLessThanOrEqual(5);
-  expect(refused[0]).toBeCloseTo(ms, 0);
-  expect(refused.at(-1)).toBeCloseTo(ms, 0);
+  expect(refused[0]).toBeGreaterThan(ms - 0.5);
+  expect(refused.at(-1)).toBeLessThan(1.02 * ms + 0.5);
   expect(error).toMatchObject({ reason: 'timeout', status: 429, retryAfterMs: expect.any(Number) });
 });
 

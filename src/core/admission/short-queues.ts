@@ -13,6 +13,8 @@ const LONG_WAIT = 15;
 const QUIET = 10;
 /** `auto` keeps enough waiting for this many starts, so that the backend does not idle in a lull between arrivals. */
 const STARTS_KEPT = 16;
+/** A refusal may come this part of the target late, so that a flood's are made in batches. */
+const LATENESS = 1 / 50;
 /** How much of the usual time between two starts the latest makes up. */
 const SMOOTHING = 1 / 32;
 
@@ -90,7 +92,8 @@ export class ShortQueues {
       cls.unjudged = ticket.next;
       if (this.isToBeRefused(ticket, interval, now)) this.refuse(ticket, now);
     }
-    return Math.min(cls.reviewedAt + interval, (cls.unjudged?.arrivedAt ?? now) + Math.max(1, target));
+    const nextAt = (cls.unjudged?.arrivedAt ?? now) + target;
+    return Math.min(cls.reviewedAt + interval, Math.max(nextAt, now + Math.max(1, LATENESS * target)));
   }
 
   /** Makes all of a class's queues ordinary ones. */

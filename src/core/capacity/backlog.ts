@@ -11,7 +11,7 @@ export function countInBacklog(queue: Queue, by: 1 | -1): void {
   const path: Node[] = [];
   for (let node: Node = queue; node !== cls; node = node.parent as Node) path.unshift(node);
   cls.backlog?.change(path, by);
-  if (cls.arrivals.size === 0) cls.backlog = undefined;
+  if (cls.arrivals.size <= cls.backlogUntil) cls.backlog = undefined;
 }
 
 const loadOf = (cls: TrafficClass): number => cls.waiting / cls.weightWith(cls.waitingMembers);
@@ -35,6 +35,7 @@ export class Overflow {
     const cls = this.worstClass();
     if (cls.backlog === undefined) {
       cls.backlog = new Tally();
+      cls.backlogUntil = Math.floor(cls.waiting / 4);
       for (const { queue } of cls.arrivals) countInBacklog(queue, 1);
     }
     const queue = cls.backlog.heaviest().at(-1) as Queue;

@@ -218,8 +218,9 @@ export class TrafficClass extends ClassNode {
   readonly arrivals = new Chain<Ticket>();
   /** Requests that gave their slot back and want one again. */
   readonly returning = new Chain<Ticket>();
-  /** How many wait below each of its nodes. It is counted only from when a request must be dropped until none waits. */
+  /** How many wait below each of its nodes. It is counted only from when a request must be dropped until only `backlogUntil` wait. */
   backlog: Tally<Node> | undefined = undefined;
+  backlogUntil = 0;
   waitingQueues = 0;
   /** No wait in it runs out before this, and no review is due. */
   expiresAt = Infinity;

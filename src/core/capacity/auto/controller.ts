@@ -114,6 +114,8 @@ export class Controller {
     const { cohort, allowed } = this;
     this.movedAt = now;
     this.openings = 0;
+    // The one that was let in to see has shown that the backend is full.
+    if (flight.hasFailed && flight.level >= this.opened) this.opened = 0;
     this.usualMs += (flight.ms - this.usualMs) / (this.usualMs === 0 ? 1 : 16);
     this.easing = Math.min(this.easing - EASING, running + 1);
     cohort.wasHeld ||= isHeld && cohort.peak >= this.wanted / 2;
@@ -233,10 +235,7 @@ export class Controller {
     if (failsLess)
       this.errors.lower(now, Math.floor(Math.max(low.peak, high.level / HEADROOM, high.safeLevel)), SECOND);
     this.refer(low);
-    this.settle(
-      failsLess ? low.level : Math.max(low.level, comparison.slots),
-      failsLess ? 'errors' : 'queue',
-    );
+    this.settle(Math.max(low.level, comparison.slots), failsLess ? 'errors' : 'queue');
     // If the time fell in proportion, the backend was full at the lower level too.
     const isFullAtLow =
       (comparison.slowdown > ratio / HEADROOM && high.slowLevel < high.level / 2) ||

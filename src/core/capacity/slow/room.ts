@@ -36,6 +36,8 @@ export class Room {
   /** When a slow request last ended after a time in which nothing did, and how many have ended from then on. */
   private freedAt = -Infinity;
   private freed = 0;
+  /** What `lastEnded` was then. A request before that place had not stalled. */
+  private overtakenBefore = 0;
   private quickMs = 0;
   private shown = { slots: 0, until: 0 };
   private lookedAt = 0;
@@ -80,7 +82,7 @@ export class Room {
     const { freedAt, freed } = this;
     if (flight.isSlow || now - freedAt > (STALLED / 2) * expectedMs || !this.hasQuick(flight.kind, now))
       return undefined;
-    if (freedAt - startedAt < STALLED * expectedMs || flight.workedSince < freedAt) return undefined;
+    if (freedAt - startedAt < STALLED * expectedMs || flight.order < this.overtakenBefore) return undefined;
     this.freedAt = -Infinity;
     let ahead = 0;
     for (let other = flight.previous; other !== undefined; other = other.previous) ahead++;
@@ -101,7 +103,7 @@ export class Room {
     if (flight.expectedMs === 0) this.started.add(flight.ms, now);
     if (flight.ms <= Math.min(this.slowMs, this.longestMs / 4)) this.noteQuick(flight.kind, now);
     if (flight.isSlow && flight.order < this.lastEnded && now - this.endedAt > (STALLED / 2) * this.quickMs)
-      [this.freedAt, this.freed] = [now, 0];
+      [this.freedAt, this.freed, this.overtakenBefore] = [now, 0, this.lastEnded];
     this.freed++;
     this.endedAt = now;
     this.lastEnded = Math.max(this.lastEnded, flight.order);
