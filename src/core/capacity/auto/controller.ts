@@ -233,7 +233,11 @@ export class Controller {
       return undefined;
     }
     if (failsLess)
-      this.errors.lower(now, Math.floor(Math.max(low.peak, high.level / HEADROOM, high.safeLevel)), SECOND);
+      this.errors.lower(
+        now,
+        Math.floor(Math.max(low.peak, high.level / HEADROOM, high.safeLevel)),
+        SECOND / 4,
+      );
     this.refer(low);
     this.settle(Math.max(low.level, comparison.slots), failsLess ? 'errors' : 'queue');
     // If the time fell in proportion, the backend was full at the lower level too.

@@ -36,6 +36,7 @@ export class Room {
   /** When a slow request last ended after a time in which nothing did, and how many have ended from then on. */
   private freedAt = -Infinity;
   private freed = 0;
+  private freedMs = 0;
   /** What `lastEnded` was then. A request before that place had not stalled. */
   private overtakenBefore = 0;
   private quickMs = 0;
@@ -83,6 +84,8 @@ export class Room {
     if (flight.isSlow || now - freedAt > (STALLED / 2) * expectedMs || !this.hasQuick(flight.kind, now))
       return undefined;
     if (freedAt - startedAt < STALLED * expectedMs || flight.order < this.overtakenBefore) return undefined;
+    // One that started together with the slow one, and ends with it, is probably as long itself.
+    if (now - startedAt > 0.98 * this.freedMs) return undefined;
     this.freedAt = -Infinity;
     let ahead = 0;
     for (let other = flight.previous; other !== undefined; other = other.previous) ahead++;
@@ -103,7 +106,7 @@ export class Room {
     if (flight.expectedMs === 0) this.started.add(flight.ms, now);
     if (flight.ms <= Math.min(this.slowMs, this.longestMs / 4)) this.noteQuick(flight.kind, now);
     if (flight.isSlow && flight.order < this.lastEnded && now - this.endedAt > (STALLED / 2) * this.quickMs)
-      [this.freedAt, this.freed, this.overtakenBefore] = [now, 0, this.lastEnded];
+      [this.freedAt, this.freed, this.freedMs, this.overtakenBefore] = [now, 0, flight.ms, this.lastEnded];
     this.freed++;
     this.endedAt = now;
     this.lastEnded = Math.max(this.lastEnded, flight.order);
