@@ -7,7 +7,7 @@ import { PASS_COOKIE } from '../http/challenge/protocol.js';
 import { Gate } from '../http/gate.js';
 import { type Claims, type Headers, Incoming } from '../http/incoming.js';
 import { tokenReaderOf } from '../http/jwt/verifier.js';
-import type { Verdict } from '../http/rules.js';
+import { holdsStream, type Verdict } from '../http/rules.js';
 import { SparingLog } from '../http/sparing-log.js';
 import { joinLimits } from '../limits/limit.js';
 import { describeRefusal } from '../limits/refusal.js';
@@ -168,7 +168,7 @@ async function explain(policy: Policy, request: Incoming, options: Options): Pro
     request.pass ??= { id: 'ID', network: request.address ?? '', earnedAt: 0 };
     verdict = gate.judge(request);
   }
-  const { client, group = [], class: name, cost, rules, exempt, denial, holdStreams = false } = verdict;
+  const { client, group = [], class: name, cost, rules, exempt, denial } = verdict;
   const { claims = null, failure = null } = request.token ?? {};
   const isFree = exempt || denial !== undefined;
   const priority = policy.classes[name]?.priority ?? 0;
@@ -188,7 +188,7 @@ async function explain(policy: Policy, request: Incoming, options: Options): Pro
     exempt,
     denial: denial ? { status: denial.status, message: describeRefusal(denial) } : null,
     jwt: policy.jwt ? { claims, failure } : null,
-    holdStreams,
+    holdStreams: holdsStream(verdict, request),
     upstreamHost: policy.upstreamHost,
     challenge: challengeFor(gate, request, verdict),
   };

@@ -76,6 +76,17 @@ it('refuses a client that is both new and regular', async () => {
   expect(stderr).toContain('cannot be used with');
 });
 
+it.each([
+  ['GET', '{}', false],
+  ['POST', '{}', true],
+  ['GET', 'holdStreams: true', true],
+  ['POST', 'rules: [{ holdStreams: false }]', false],
+])('says whether the stream of a %s keeps its slot under %s', async (method, policy, holdStreams) => {
+  const args = ['explain', '/', '-X', method, '--config', fileWith(policy)];
+  expect(await json(inProcess([...args, '--json']))).toMatchObject({ holdStreams });
+  expect((await inProcess(args)).stdout.includes('hold their slot')).toBe(holdStreams);
+});
+
 it('takes a peer on a Unix socket', async () => {
   expect(await json(explain('/', '--ip', 'unix', '--json'))).toMatchObject({ client: 'unix' });
 });
