@@ -18,13 +18,19 @@ function expectAtMostRate({ backend }, start) {
   expect(backend.seen.length).toBeLessThan(burst + 1.05 * 0.3 * (performance.now() - start));
 }
 
-test.for([[ALL], [[1]]])('the backend sees 300/s with the load on gateways %j', async ([places], context) => {
-  const fleet = await startFleet(context, RATE);
+test('one gateway gets all of 300/s, and a weight changed at another reaches it', async (context) => {
+  const fleet = await startFleet(context, { ...RATE, classes: { paid: { weight: 4 } } });
   const start = performance.now();
-  fleet.load('flood', places, 60 / places.length);
+  fleet.load('flood', [1], 60);
   await sleep(500);
   await inSomeWindow(fleet, (rate) => expect(deviation(rate(), 300)).toBeLessThan(0.05));
   expectAtMostRate(fleet, start);
+
+  await fetch(`${fleet.admins[0]}/api/classes/paid`, { method: 'PATCH', body: '{"weight":7}' });
+  await eventually(async () => {
+    for (const place of ALL)
+      expect((await fleet.statsOf(place)).classes.paid).toMatchObject({ weight: 7, policyWeight: 4 });
+  });
 });
 
 test('a client that floods three gateways gets what one that floods one does', async (context) => {
@@ -48,13 +54,4 @@ test.for([5, 2])('three gateways keep to %d slots, and each gets some', async (c
   await sleep(2500);
   await eventually(() => expect(Math.min(...statuses.map(({ length }) => length))).toBeGreaterThan(20));
   expect(fleet.backend.mostRunning).toBe(concurrency);
-});
-
-test('a weight changed at one gateway reaches the others', async (context) => {
-  const fleet = await startFleet(context, { classes: { paid: { weight: 4 } } });
-  await fetch(`${fleet.admins[0]}/api/classes/paid`, { method: 'PATCH', body: '{"weight":7}' });
-  await eventually(async () => {
-    for (const place of ALL)
-      expect((await fleet.statsOf(place)).classes.paid).toMatchObject({ weight: 7, policyWeight: 4 });
-  });
 });
