@@ -41,7 +41,8 @@ const STORED = z.object({
   servers: z.array(row(z.string(), amount.nullable(), z.boolean())).default([]),
   weights: z.array(row(z.string(), amount, z.number().positive().nullable())),
   resets: z.array(row(z.string(), z.number(), z.boolean())).default([]),
-  seats: z.int().positive(),
+  // Stored reports may lack it. Such a gateway knows of no other.
+  seats: z.int().positive().default(1),
   since: z.number().optional(),
 });
 
