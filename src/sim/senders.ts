@@ -53,6 +53,8 @@ export class Senders {
   private readonly headers: Headers;
   /** Only if the policy has a challenge. */
   private readonly passes: Passes | undefined;
+  /** The clients' keys are kept, since a new string would have to be hashed for each request. */
+  private readonly names: string[] = [];
   private arrivals = 0;
   private keys = 0;
 
@@ -138,7 +140,9 @@ export class Senders {
 
   private keyOf(client: number): string {
     const { name, count, rotate } = this.population;
-    return rotate === false && count === 1 ? name : `${name}-${client + 1}`;
+    if (rotate !== false) return `${name}-${client + 1}`;
+    this.names[client] ??= count === 1 ? name : `${name}-${client + 1}`;
+    return this.names[client];
   }
 
   private after(ms: number, act: () => void): void {

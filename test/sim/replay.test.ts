@@ -207,7 +207,7 @@ describe('time', () => {
     expect(await replayed(parts.map(text))).toEqual(expected);
   });
 
-  test('what the sorter has had to compress comes back whole', () => {
+  test('what the sorter has had to pack comes back whole', () => {
     const sorter = new Sorter(seededRandom('1'));
     const entries = times(5000, (time) => ({ time, coarse: false, target: `/é${time}`.repeat(200) }));
     for (const entry of entries.toReversed()) sorter.add(entry);

@@ -5,60 +5,62 @@ import type { Entry } from './entry.js';
 import type { Fields } from './fields.js';
 
 /** How many requests are held as they are. So few are still young when they are packed, and cheap to collect. */
-const MOST_LOOSE = 2000;
+const MOST_LOOSE = 3000;
 
-/** Entries by dictionary coding. Each is a name's code and a value's for every field, and then `END`. */
+/** Entries by dictionary coding, outside the heap. Each distinct field, a name with its value, has a code. */
 interface Block {
-  /** The distinct names and values, as JSON. A code is a place among them. */
-  dictionary: string;
+  /** As JSON: the names, then for each code the place of its name among them, and then for each code its value. */
+  dictionary: Uint8Array;
+  /** For each entry, the codes of its fields and then `END`. */
   codes: Uint16Array | Uint32Array;
 }
 
-/** These codes stand for no value. `HEADERS` is followed by the headers' fields, and their own `END`. */
+/** These codes stand for no field. `HEADERS` is followed by the headers' fields, and their own `END`. */
 const [END, HEADERS] = [0, 1];
+const [encoder, decoder] = [new TextEncoder(), new TextDecoder()];
 
 function pack(entries: Entry[]): Block {
+  const names = new Map<string, { place: number; codes: Map<unknown, number> }>();
+  const places = [END, HEADERS];
   const values: unknown[] = [END, HEADERS];
-  const known = new Map<unknown, number>();
   const codes: number[] = [];
-  const add = (value: unknown): void => {
-    let code = known.get(value);
-    if (code === undefined) {
-      code = values.push(value) - 1;
-      known.set(value, code);
+  const codeOf = (name: string, value: unknown): number => {
+    let known = names.get(name);
+    if (known === undefined) {
+      known = { place: names.size, codes: new Map() };
+      names.set(name, known);
     }
-    codes.push(code);
+    const code = known.codes.get(value);
+    if (code !== undefined) return code;
+    known.codes.set(value, values.length);
+    places.push(known.place);
+    return values.push(value) - 1;
   };
   const addFields = (fields: Fields): void => {
     for (const name in fields) {
       const value = fields[name];
-      if (value === undefined) continue;
-      if (typeof value === 'object' && name === 'headers') {
+      if (name === 'headers' && typeof value === 'object') {
         codes.push(HEADERS);
         addFields(value as Fields);
-      } else {
-        add(name);
-        add(value);
-      }
+      } else if (value !== undefined) codes.push(codeOf(name, value));
     }
     codes.push(END);
   };
   for (const entry of entries) addFields(entry as Entry & Fields);
   return {
-    dictionary: JSON.stringify(values),
+    dictionary: encoder.encode(JSON.stringify([[...names.keys()], places, values])),
     codes: new (values.length > 0xffff ? Uint32Array : Uint16Array)(codes),
   };
 }
 
 function unpack({ dictionary, codes }: Block): Entry[] {
-  const values: unknown[] = JSON.parse(dictionary);
+  const [names, places, values]: [string[], number[], unknown[]] = JSON.parse(decoder.decode(dictionary));
   let at = 0;
-  const next = (): number => codes[at++] as number;
   const nextFields = (): Fields => {
     const fields: Fields = {};
-    for (let code = next(); code !== END; code = next()) {
+    for (let code = codes[at++] as number; code !== END; code = codes[at++] as number) {
       if (code === HEADERS) fields.headers = nextFields();
-      else fields[values[code] as string] = values[next()];
+      else fields[names[places[code] as number] as string] = values[code];
     }
     return fields;
   };
