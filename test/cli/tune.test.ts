@@ -66,7 +66,8 @@ test('the walk-through in the docs gives what it shows', async () => {
   }
   expect(codes).toEqual([0, 1]);
   const [policy, tuned] = ['policy.yaml', 'tuned.yaml'].map((name) => readFileSync(join(cwd, name), 'utf8'));
-  expect(tuned).toBe(policy.replace('checkout: { weight: 1 }', 'checkout: { weight: 3 }'));
+  const [, weight] = /the weight of checkout from 1 to (\d+)/.exec(page);
+  expect(tuned).toBe(policy.replace('checkout: { weight: 1 }', `checkout: { weight: ${weight} }`));
 });
 
 test('--json has what simulate gives for the written policy, and --html both runs', async () => {
