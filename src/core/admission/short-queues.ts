@@ -152,9 +152,8 @@ export class ShortQueues {
       if (node.isShort && now < trend.foundAt + MAX_WAIT * interval) trend.restart();
       else if (trend.review(length, wait, isWary(node)) && !this.capacity.isTentative) {
         trend.foundAt = trend.lostAt = now;
-        // The growth of the branches above it is explained.
         for (let over = above(node, cls); over && !node.isShort; over = above(over, cls))
-          cls.trends.get(over)?.restart();
+          cls.trends.get(over)?.discount(node.waiting, over.waiting);
       }
       trend.waitedMs = 0;
       this.setShort(node, cls, now < trend.lostAt + QUIET * interval);

@@ -82,6 +82,12 @@ export class Trend {
     return this.harmfulRises >= (this.isBranch ? BRANCH_RISES : RISES);
   }
 
+  /** Hears that a member with `part` of its `length` has turned short. A large one explains the growth so far. */
+  discount(part: number, length: number): void {
+    if (MANY * part >= length) this.restart();
+    else this.high -= part;
+  }
+
   /** Forgets the evidence so far. */
   restart(): void {
     this.high = Infinity;

@@ -33,8 +33,9 @@ export class Cohort {
   get slowLevel(): number {
     const { flights, level } = this;
     // By Little's law, its own requests make up their rate times their time. If that is the smaller part, far longer ones are the rest.
-    const spanMs = (flights.at(-1) as Flight).startedAt - (flights[0] as Flight).startedAt;
-    const ownLevel = (flights.length * this.endedMs) / this.ended / spanMs;
+    const [first, last] = [flights[0] as Flight, flights.at(-1) as Flight];
+    const perMs = (last.order - first.order) / (last.startedAt - first.startedAt);
+    const ownLevel = (perMs * this.endedMs) / this.ended;
     if (ownLevel < level / 2) return level - ownLevel;
     return sumOf(flights, ({ isSlow, slowBeside }) => (isSlow ? 0 : slowBeside)) / flights.length;
   }
