@@ -143,14 +143,14 @@ export class Fleet {
   }
 
   private hear(reports: Exchanged['reports'], at: number): void {
-    const { classes, policy } = this.engine;
+    const { engine } = this;
     const heard = this.readable(reports);
     this.roll.call(heard, at);
     this.others = heard;
     this.resets.hear([...heard.values()].flatMap(({ resets }) => resets ?? []));
     for (const { weights } of heard.values()) {
       for (const [name, , weight] of weights.filter((entry) => this.weights.adopt(entry)))
-        classes.setWeight(name, weight ?? policy.classes[name]?.weight ?? 1);
+        engine.adoptWeight(name, weight ?? engine.policy.classes[name]?.weight ?? 1);
     }
   }
 

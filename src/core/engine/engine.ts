@@ -304,9 +304,14 @@ export class Engine {
 
   /** Changes a class's weight until the next `update`. */
   setWeight(name: string, weight: number): void {
-    this.backend.setWeight(name, weight);
+    this.adoptWeight(name, weight);
     this.sharing?.publishWeight(name, weight);
     this.advance(this.clock.now());
+  }
+
+  /** The same for a change that another gateway has made. Like `setCaps`, it starts nothing. */
+  adoptWeight(name: string, weight: number): void {
+    this.backend.setWeight(name, weight);
   }
 
   /** Refuses new requests. Resolves when nothing waits or runs, or after `timeout`, when those that wait are refused. */
