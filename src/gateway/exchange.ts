@@ -113,11 +113,13 @@ export class Exchange extends RequestLifecycle implements Chained<Exchange> {
     this.guard(() => this.fail(this.isWorking ? (this.relay?.stall ?? 'client-idle') : 'client-idle'));
   }
 
-  fail(fault: Fault, error?: Error): void {
+  fail(fault: Fault, error?: NodeJS.ErrnoException): void {
     const { status, detail } = FAULTS[fault];
     if (fault !== 'client-idle') this.proxy.noteFault(fault, error);
     if (fault !== 'client-idle' && this.isWorking && this.ticket) this.ticket.fault = fault;
     if (fault === 'upstream-timeout' && error === undefined) this.relay?.call?.noteTimeout();
+    if (error?.code === 'UND_ERR_CONNECT_TIMEOUT' && this.ticket)
+      this.gate.engine.noteUnaccepted(this.ticket);
     const answer = errorAnswer(this.incoming, status, detail);
     Object.assign(answer.headers, this.gate.fieldsOf(this.ticket, this.verdict));
     this.giveUp(fault, answer, outcomeOfFault(fault, error));

@@ -96,3 +96,18 @@ test('while nothing ends, one more is let in at growing intervals', () => {
   expect(times).toEqual([1000, 3000, 6000]);
   expect(auto).toMatchObject({ allowed: 35, cap: 32 });
 });
+
+test.each([
+  ['later requests were served', 30, 'capped'],
+  ['nothing later was served, as in an outage', 0, 'open'],
+])('a connection that was never accepted while %s', (_, later, state) => {
+  const flights = new Flights();
+  flights.configure(false, { min: 1, max: Infinity });
+  const client = { running: 0, timings: undefined, serviceMs: undefined };
+  const started = Array.from({ length: 8 + later }, () => flights.start(client, '', 0));
+  for (const flight of started.slice(8, 10)) flights.end(flight, 'ok', true, 50);
+  started[7].wasUnaccepted = true;
+  flights.end(started[7], 'overload', true, 10_000);
+  expect(flights.auto.state).toBe(state);
+  expect(flights.auto.cap < 8).toBe(state === 'capped');
+});

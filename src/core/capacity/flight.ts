@@ -10,6 +10,8 @@ export class Flight {
   /** Whether it ended in an overload error, or in some way that says nothing of the backend. */
   hasFailed = false;
   isIgnored = false;
+  /** The backend never accepted its connection. */
+  wasUnaccepted = false;
   /** It timed out while later ones were served, so it was not stuck in a queue. */
   private wasTooLong = false;
   /** The cohort of the automatic cap that it is in. */

@@ -73,6 +73,7 @@ export class Flights {
     room?.end(flight, now);
     if (stalledBehind !== undefined)
       auto?.noteStall(stalledBehind - this.stuck, (room as Room).longestMs, now);
+    if (flight.wasUnaccepted && flight.order < this.lastServed) auto?.noteOverflow(flight, now);
     auto?.end(flight, isHeld, running.size - this.stuck, now);
   }
 

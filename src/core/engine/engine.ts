@@ -208,6 +208,11 @@ export class Engine {
       this.backend.shortQueues.onLoss(ticket, now);
   }
 
+  /** Hears, just before a request ends, that the backend never accepted its connection. */
+  noteUnaccepted({ flight }: Ticket): void {
+    if (flight !== undefined) flight.wasUnaccepted = true;
+  }
+
   /**
    * Settles the cost so far of a request that has started and not ended. A later cost settles only the difference.
    * It is cheap enough to call for each chunk of a stream: a store hears of it in batches.

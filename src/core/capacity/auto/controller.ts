@@ -151,6 +151,19 @@ export class Controller {
     this.onVerdict();
   }
 
+  /**
+   * Takes word that a connection was never accepted, while later ones were served. So its level overflowed the listen backlog,
+   * which no cohort would show, as those that got in were as quick as ever. Most of a lower level is that backlog, too.
+   */
+  noteOverflow({ level, ms }: Flight, now: number): void {
+    if (level > this.cap || level === 1) return;
+    this.startAnew();
+    this.reference = undefined;
+    this.errors.lower(now, level - 1, ms);
+    this.settle(Math.max(1, Math.min(this.slots, level / 4)), 'errors');
+    this.onVerdict();
+  }
+
   /** Takes word that there are now `factor` times as many servers. */
   scale(factor: number): void {
     const hasStalled = this.stalls.level < Infinity;
