@@ -69,6 +69,20 @@ test('errors that a probe does not stop leave it open', () => {
   expect(auto.cap).toBe(32);
 });
 
+test('an outage with slow errors is not probed below a level that served, and leaves no ceiling', () => {
+  const { auto, feed } = setup();
+  feed(200, 16, () => [100]);
+  const allowed = [];
+  for (let fed = 0; fed < 300; fed++) {
+    feed(1, 500, () => [2000, 'overload']);
+    allowed.push(auto.allowed);
+  }
+  expect(Math.min(...allowed)).toBeGreaterThanOrEqual(12);
+  feed(1000, 500, () => [100]);
+  expect(auto).toMatchObject({ state: 'open', isProven: false });
+  expect(auto.cap).toBeGreaterThanOrEqual(64);
+});
+
 test('a cap is probed when the backend shrinks', () => {
   const { auto, states, feed } = capped();
   feed(600, 500, sharing(4));

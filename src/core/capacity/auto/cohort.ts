@@ -44,6 +44,10 @@ export class Cohort {
     return this.size > SIZE;
   }
 
+  get hasServed(): boolean {
+    return this.flights.some(({ ms, hasFailed }) => ms < Infinity && !hasFailed);
+  }
+
   get failedShare(): number {
     const failed = sumOf(this.flights, ({ showsOverload }) => Number(showsOverload));
     return failed / (failed + sumOf(this.flights, ({ hasFailed }) => Number(!hasFailed))) || 0;

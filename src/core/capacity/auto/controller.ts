@@ -62,11 +62,13 @@ export class Controller {
   /** Whether the cap was last doubled without evidence, and whether the backend has ever been seen at a level that was low for it. */
   private isGuess = false;
   private hasBeenLow = false;
+  /** The level of the last cohort in which few failed. */
+  private servedLevel = 0;
   private probeLevel = 0;
   private readonly errors = new Ceiling();
   private readonly stalls = new Ceiling();
   private easing = 0;
-  /** When a request last started or ended, how many were let in for want of that since, and how long one usually takes. */
+  /** When a request last started or ended, how many were let in for want of that since, and how long an answer usually takes. */
   private movedAt = 0;
   private openings = 0;
   private usualMs = 0;
@@ -116,7 +118,7 @@ export class Controller {
     this.openings = 0;
     // The one that was let in to see has shown that the backend is full.
     if (flight.hasFailed && flight.level >= this.opened) this.opened = 0;
-    this.usualMs += (flight.ms - this.usualMs) / (this.usualMs === 0 ? 1 : 16);
+    if (!flight.hasFailed) this.usualMs += (flight.ms - this.usualMs) / (this.usualMs === 0 ? 1 : 16);
     this.easing = Math.min(this.easing - EASING, running + 1);
     cohort.wasHeld ||= isHeld && cohort.peak >= this.wanted / 2;
     if (!cohort.isCompleteAfter(flight, now)) return;
@@ -129,6 +131,7 @@ export class Controller {
     )
       return;
     if (this[this.state](cohort, this.reference ?? cohort, now) === 'unclear') return;
+    if (cohort.failedShare < FAILING) this.servedLevel = cohort.level;
     this.hasBeenLow ||= cohort.level < FIRST_CAP / 4 || this.unqueuedLevel > 0;
     this.startAnew();
     this.easing = Math.min(allowed, running + 1);
@@ -234,11 +237,14 @@ export class Controller {
     // A probe may leave the backend idle, so its cohort is extended only once.
     if (!low.isExtended && comparison.mayBe(Math.sqrt(ratio)) && low.extend()) return 'unclear';
     const failsLess =
-      ratio > HEADROOM && high.failedShare - low.failedShare > Math.max(FAILING, high.failureNoise(low));
+      low.hasServed &&
+      ratio > HEADROOM &&
+      high.failedShare - low.failedShare > Math.max(FAILING, high.failureNoise(low));
     const isQuicker = low.wasHeld && Math.min(ratio, comparison.slowdown) > Math.SQRT2;
     this.hasBeenLow = true;
-    // Under a flood, most may fail at both levels because both are too high.
-    if (!failsLess && high.wasHeld && low.failedShare > 1 / 2 && low.level > FIRST_CAP / 4)
+    // Under a flood, most may fail at both levels because both are too high. But if all fail near a level that served, it is down.
+    const isDown = !low.hasServed && low.level / 2.5 < this.servedLevel;
+    if (!failsLess && !isDown && high.wasHeld && low.failedShare > 1 / 2 && low.level > FIRST_CAP / 4)
       return this.probe(low, low.level / 2.5);
     if (!failsLess && !isQuicker && !this.isProven) {
       this.state = 'open';
@@ -252,7 +258,9 @@ export class Controller {
         SECOND / 4,
       );
     this.refer(low);
-    this.settle(Math.max(low.level, comparison.slots), failsLess ? 'errors' : 'queue');
+    // Slow requests blur the first comparison. If a second finds no queue, that is only a lower bound, and the estimate stands.
+    const atLeast = !failsLess && comparison.slowdown < UNQUEUED && high.slowLevel > 0 ? this.slots : 0;
+    this.settle(Math.max(low.level, comparison.slots, atLeast), failsLess ? 'errors' : 'queue');
     // If the time fell in proportion, the backend was full at the lower level too.
     const isFullAtLow =
       (comparison.slowdown > ratio / HEADROOM && high.slowLevel < high.level / 2) ||
